@@ -1,0 +1,38 @@
+// Package guard holds Revision Guard's public names and its hold record.
+package guard
+
+import "knative.dev/pkg/apis"
+
+const (
+	// Component names the controller in logs, Events, leases and metrics.
+	Component = "revision-guard"
+
+	// ConfigName is the ConfigMap, in Knative's namespace, that holds the settings.
+	ConfigName = "config-revision-guard"
+
+	// AnnotationPrefix, followed by a ConfigMap key, overrides that setting for one revision.
+	AnnotationPrefix = "revisionguard.dev/"
+
+	// HoldAnnotation on a PodAutoscaler holds the Record.
+	HoldAnnotation = AnnotationPrefix + "hold"
+
+	// ReleaseAnnotation on a Revision, set to ReleaseNow, releases it with a clean slate.
+	// It has the autoscaling prefix because any other annotation makes Serving restart the pods.
+	ReleaseAnnotation = "autoscaling.knative.dev/guard-release"
+
+	// ReleaseNow is the value of ReleaseAnnotation.
+	ReleaseNow = "now"
+
+	// HeldClassSuffix turns an autoscaler class into one that no autoscaler owns.
+	HeldClassSuffix = "/held"
+
+	// ConditionPodsHealthy appears on a Revision at its first failure. While it is False, its
+	// reason is a Cause.
+	ConditionPodsHealthy apis.ConditionType = "PodsHealthy"
+
+	// ReasonReleased is the reason of ConditionPodsHealthy from a release until a pod is Ready.
+	ReasonReleased = "Released"
+)
+
+// Cause names a way in which pods fail, such as "OutOfCPU". docs/causes.md lists them all.
+type Cause string

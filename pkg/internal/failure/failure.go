@@ -1,0 +1,84 @@
+// Package failure says what a pod's status means. It is pure: no client, no clock.
+package failure
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+)
+
+// Kind says which limits a cause counts toward.
+type Kind string
+
+// The kinds of cause.
+const (
+	Permanent Kind = "permanent"
+	Transient Kind = "transient"
+	Benign    Kind = "benign"
+)
+
+// Blame says who must act.
+type Blame string
+
+// Those who can be to blame.
+const (
+	BlameWorkload Blame = "workload"
+	BlameNode     Blame = "node"
+	BlameCluster  Blame = "cluster"
+	BlameUnknown  Blame = "unknown"
+	BlameNone     Blame = "none"
+)
+
+// Effect says what a failure does to its pod.
+type Effect uint8
+
+const (
+	// Ends finishes the pod, and the ReplicaSet makes another at once.
+	Ends Effect = iota + 1
+	// Restarts is a container's exit, which the kubelet retries with its own back-off.
+	Restarts
+	// Blocks keeps a pod from running for now. It is a state, not an event, and is never counted.
+	Blocks
+)
+
+// MaxDetail is the most bytes that a Detail may have.
+const MaxDetail = 300
+
+// Failure is one thing that went wrong with a pod.
+type Failure struct {
+	Cause  guard.Cause
+	Effect Effect
+	// At is when it happened, as far as the pod tells, and never before the pod was created.
+	At        time.Time
+	Node      string
+	Container string
+	// Exit numbers a container's exits from 1. All sightings of one exit have the same number.
+	Exit int32
+	// RestartCount is the container's, as the kubelet reports it.
+	RestartCount int32
+	// Detail is one printable line that holds nothing that a container wrote.
+	Detail string
+}
+
+// Pod is all that the guard keeps of a pod.
+type Pod struct {
+	Name    string
+	UID     types.UID
+	Node    string
+	Created time.Time
+	// Template is the pod-template-hash, which tells a Deployment's ReplicaSets apart.
+	Template string
+	// ReadySince is when the pod last turned Ready. It is zero unless Ready.
+	ReadySince time.Time
+	// Failures holds one entry for a finished pod. For any other it holds each container's last
+	// exit and whatever blocks the pod, the most telling first.
+	Failures []Failure
+
+	Ready bool
+	// WasReady is true for a running pod that is Ready, or whose status shows that it has been.
+	WasReady bool
+	Deleting bool
+	Finished bool
+}
