@@ -1,9 +1,19 @@
 package guard
 
-import "time"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // RecordVersion is the version of Record that this release writes.
 const RecordVersion = 1
+
+// maxRecordBytes is several times the longest record that the guard writes.
+const maxRecordBytes = 64 << 10
 
 // State says what the guard is doing with a revision.
 type State string
@@ -34,6 +44,53 @@ type Record struct {
 	RetriedAt time.Time `json:"retriedAt,omitzero"`
 	// RetryAt is when the next retry is due. It is zero when none is planned.
 	RetryAt time.Time `json:"retryAt,omitzero"`
+}
+
+// Held reports whether there is a record and it keeps the revision from its autoscaler.
+func (r *Record) Held() bool {
+	return r != nil && r.State != StateRetrying
+}
+
+// ParseRecord reads the value of HoldAnnotation. Annotations get copied between revisions, so a
+// record that names another revision is an error. No error repeats any of the text.
+func ParseRecord(text string, revision types.UID) (*Record, error) {
+	if len(text) > maxRecordBytes {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(text), maxRecordBytes)
+	}
+	var r Record
+	// A later version may change a field's type, so the version is judged before the error.
+	err := json.Unmarshal([]byte(text), &r)
+	switch {
+	case r.Version > RecordVersion:
+		return nil, fmt.Errorf("it is of version %d, and this release reads up to version %d", r.Version, RecordVersion)
+	case err != nil || r.Version < 1:
+		return nil, errors.New("it is not the JSON of a hold record")
+	case r.RevisionUID != string(revision):
+		return nil, errors.New("it belongs to another revision")
+	}
+	if err := r.validate(); err != nil {
+		return nil, err
+	}
+	return &r, nil
+}
+
+func (r *Record) validate() error {
+	switch {
+	case r.State != StateCapped && r.State != StateStopped && r.State != StateRetrying:
+		return errors.New("its state is not capped, stopped or retrying")
+	case r.Replicas < 0, r.State == StateCapped && r.Replicas == 0, r.State == StateStopped && r.Replicas != 0:
+		return fmt.Errorf("it is %s at %d replicas", r.State, r.Replicas)
+	case r.Retries < 0:
+		return errors.New("its count of retries is negative")
+	case r.HeldAt.IsZero() || len(r.Causes) == 0:
+		return errors.New("it does not say when and why the revision was held")
+	}
+	for _, t := range r.Causes {
+		if t.Cause == "" || t.Count < 1 {
+			return errors.New("one of its causes has no name or no count")
+		}
+	}
+	return nil
 }
 
 // Tally counts a revision's failures of one cause on one node.

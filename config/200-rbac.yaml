@@ -1,0 +1,101 @@
+# SECURITY.md explains each right. These roles must not carry the label
+# serving.knative.dev/controller, which would hand their rights to Serving.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: revision-guard
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: revision-guard
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: revision-guard
+  labels:
+    app.kubernetes.io/name: revision-guard
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create, patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch, patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [revisions]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [revisions/status]
+    verbs: [patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [routes]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: revision-guard
+  labels:
+    app.kubernetes.io/name: revision-guard
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: revision-guard
+subjects:
+  - kind: ServiceAccount
+    name: revision-guard
+    namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: revision-guard
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: revision-guard
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  # Kubernetes cannot limit create to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [revision-guard.00-of-01]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: revision-guard
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: revision-guard
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: revision-guard
+subjects:
+  - kind: ServiceAccount
+    name: revision-guard
+    namespace: knative-serving

@@ -1,0 +1,89 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: revision-guard
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: revision-guard
+spec:
+  # The node that starts a storm may be the leader's, so a standby keeps the counts too.
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: revision-guard
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: revision-guard
+    spec:
+      serviceAccountName: revision-guard
+      enableServiceLinks: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: revision-guard
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: controller
+          image: ko://revisionguard.dev/revision-guard/cmd/controller
+          terminationMessagePolicy: FallbackToLogsOnError
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: SYSTEM_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: CONFIG_LOGGING_NAME
+              value: config-logging
+            - name: CONFIG_OBSERVABILITY_NAME
+              value: config-observability
+            - name: CONFIG_LEADERELECTION_NAME
+              value: config-revision-guard-leader-election
+          ports:
+            - name: probes
+              containerPort: 8080
+            - name: metrics
+              containerPort: 9090
+          # Sized for 2,000 revisions and 20,000 pods: see docs/performance.md. The guard asks for
+          # ephemeral storage so that it is not the first to be evicted from a full node.
+          resources:
+            requests:
+              cpu: 100m
+              memory: 150Mi
+              ephemeral-storage: 50Mi
+            limits:
+              memory: 1Gi
+          # The probes answer only once the caches have synced.
+          startupProbe:
+            httpGet:
+              path: /health
+              port: probes
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet:
+              path: /health
+              port: probes
+            failureThreshold: 6
+          readinessProbe:
+            httpGet:
+              path: /readiness
+              port: probes
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
