@@ -60,6 +60,8 @@ type Failure struct {
 	RestartCount int32
 	// Detail is one printable line that holds nothing that a container wrote.
 	Detail string
+	// RunStarted is when the run that exited began, if the pod tells. Refine matches Events by it.
+	RunStarted time.Time
 }
 
 // Pod is all that the guard keeps of a pod.

@@ -1,0 +1,106 @@
+// Package config reads the guard's settings from its ConfigMap and from a revision's annotations.
+// It is pure, and never fails: what it cannot accept it reports as a Problem.
+package config
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+// Mode says how much the guard may do.
+type Mode string
+
+// The modes, from the strongest to the weakest.
+const (
+	Enforce  Mode = "enforce"
+	DryRun   Mode = "dry-run"
+	Disabled Mode = "disabled"
+)
+
+// Rate is a number of failures in a period. A Count of 0 is no limit.
+type Rate struct {
+	Count int
+	Per   time.Duration
+}
+
+const (
+	// AutoRetries, as MaxRetries, retries a new revision until its progress deadline.
+	AutoRetries = -1
+	// KeepAll, as KeepFailedPods, never prunes.
+	KeepAll = -1
+)
+
+// Where a setting's value can come from.
+const (
+	sourceDefault    = ""
+	sourceConfigMap  = "ConfigMap"
+	sourceAnnotation = "annotation"
+	sourceLastGood   = "last good value"
+	sourceFallback   = "fallback for a bad value"
+)
+
+// Settings is a complete and valid set of settings. Copies share the map and the set, so neither
+// may be changed.
+type Settings struct {
+	Mode           Mode
+	MaxFailures    int
+	MaxRestarts    int
+	MaxFailureRate Rate
+	FailureWindow  time.Duration
+	StableAfter    time.Duration
+	RetryDelay     time.Duration
+	MaxRetryDelay  time.Duration
+	MaxRetries     int
+	KeepFailedPods int
+	// CauseKinds holds the kinds that were set. Kind also knows the others.
+	CauseKinds         map[guard.Cause]failure.Kind
+	ExcludedNamespaces sets.Set[string]
+
+	// sources is in the order of keys.
+	sources [keyCount]string
+}
+
+// Defaults returns the settings of an empty ConfigMap.
+func Defaults() Settings {
+	return Settings{
+		Mode:           Enforce,
+		MaxFailures:    3,
+		MaxRestarts:    5,
+		MaxFailureRate: Rate{Count: 10, Per: time.Minute},
+		FailureWindow:  30 * time.Minute,
+		StableAfter:    30 * time.Second,
+		RetryDelay:     30 * time.Second,
+		MaxRetryDelay:  2 * time.Minute,
+		MaxRetries:     AutoRetries,
+		KeepFailedPods: 3,
+	}
+}
+
+// Kind returns the kind of a cause under these settings.
+func (s Settings) Kind(c guard.Cause) failure.Kind {
+	if kind, ok := s.CauseKinds[c]; ok {
+		return kind
+	}
+	return failure.KindOf(c)
+}
+
+// Entry is one setting, as it would be written, and where it came from.
+type Entry struct {
+	Key, Value, Source string
+}
+
+// Entries lists every setting, in the order of docs/settings.md.
+func (s Settings) Entries() []Entry {
+	entries := make([]Entry, len(keys))
+	for i, k := range keys {
+		entries[i] = Entry{Key: k.name, Value: k.format(&s), Source: s.sources[i]}
+		if entries[i].Source == sourceDefault {
+			entries[i].Source = "default"
+		}
+	}
+	return entries
+}

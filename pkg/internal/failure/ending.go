@@ -1,0 +1,167 @@
+package failure
+
+import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+)
+
+// disruptions words the reasons that others than the kubelet give a DisruptionTarget condition.
+var disruptions = map[string]string{
+	"EvictionByEvictionAPI":        "drained or evicted through the API",
+	"PreemptionByScheduler":        "preempted",
+	"PreemptionByKubeScheduler":    "preempted",
+	"DeletionByTaintManager":       "removed from a tainted node",
+	"DeletionByDeviceTaintManager": "removed from a tainted device",
+	"DeletionByPodGC":              "node lost",
+}
+
+// shortages maps the resource in an "OutOf" reason to its cause. Any other is OutOfResource.
+var shortages = map[string]guard.Cause{
+	"cpu":               OutOfCPU,
+	"memory":            OutOfMemory,
+	"ephemeral-storage": OutOfEphemeralStorage,
+	"ephemeralstorage":  OutOfEphemeralStorage,
+	"pods":              OutOfPods,
+}
+
+// ending judges a finished pod.
+func ending(p *corev1.Pod) Failure {
+	f := Failure{Effect: Ends, At: finishTime(p)}
+	f.Cause, f.Detail = statedCause(p)
+	if f.Cause != Disrupted && endedByDeletion(p, f) {
+		f.Cause, f.Detail = Disrupted, "deleted"
+	}
+	return f
+}
+
+// statedCause reads the kubelet's verdict first: a drain also marks pods that were long dead.
+func statedCause(p *corev1.Pod) (guard.Cause, string) {
+	reason, message := p.Status.Reason, p.Status.Message
+	if cause, detail := kubeletVerdict(reason, message, everStarted(p)); cause != "" {
+		return cause, detail
+	}
+	if c := disruption(p); c != nil {
+		if detail, ok := disruptions[c.Reason]; ok {
+			return Disrupted, detail
+		}
+		if cause, detail := messageVerdict(c.Message); cause != "" {
+			return cause, detail
+		}
+	}
+	if reason == "" && message == "" && p.Status.Phase == corev1.PodSucceeded {
+		return PodFailed, "phase Succeeded, with no reason"
+	}
+	return PodFailed, quoteKubelet(reason, message)
+}
+
+// kubeletVerdict judges the reason and message that a kubelet puts on a pod or in an Event. The
+// cause is empty if they say nothing known.
+func kubeletVerdict(reason, message string, started bool) (guard.Cause, string) {
+	name := strings.ToLower(strings.ReplaceAll(reason, " ", ""))
+	if resource, ok := strings.CutPrefix(name, "outof"); ok && resource != "" {
+		if cause, ok := shortages[resource]; ok {
+			return cause, shortageDetail(cause, message)
+		}
+		return OutOfResource, join(resource, shortageDetail(OutOfResource, message))
+	}
+	switch name {
+	case "unexpectedadmissionerror", "topologyaffinityerror", "smtalignmenterror", "nodeaffinity", "nodeports":
+		return NodeAdmissionFailed, quoteKubelet(reason, message)
+	case "sysctlforbidden", "apparmor", "podosnotsupported":
+		return PodSpecRejected, quoteKubelet(reason, message)
+	case "nodeshutdown":
+		if !started && !strings.Contains(message, "terminated in response") {
+			return NodeAdmissionFailed, "NodeShutdown: the node is shutting down"
+		}
+		return Disrupted, "node shutdown"
+	case "shutdown", "terminated":
+		return Disrupted, "node shutdown"
+	case "preempting", "preempted":
+		return Disrupted, "preempted"
+	case "nodelost":
+		return Disrupted, "node lost"
+	case "evicted", "":
+		return messageVerdict(message)
+	}
+	return "", ""
+}
+
+// messageVerdict judges the kubelet's message where the reason does not say enough.
+func messageVerdict(message string) (guard.Cause, string) {
+	switch {
+	case containsAny(message, "exceeds the total limit of containers", "exceeded its local ephemeral storage limit", "Usage of EmptyDir volume"):
+		return EphemeralStorageExceeded, storageDetail(message)
+	case containsAny(message, "node had condition", "low on resource: ["):
+		return NodePressureRejected, nodeConditionsDetail(message)
+	case strings.Contains(message, "node was low on"):
+		return NodePressureEvicted, pressureDetail(message)
+	case containsAny(message, "node shutdown", "Node is shutting"):
+		return Disrupted, "node shutdown"
+	case containsAny(message, "preempted by Kubelet", "Preempted in order to admit"):
+		return Disrupted, "preempted"
+	}
+	return "", ""
+}
+
+// endedByDeletion reports whether the pod ended because it was being deleted.
+func endedByDeletion(p *corev1.Pod, f Failure) bool {
+	if p.DeletionTimestamp == nil {
+		return false
+	}
+	if f.Cause == PodFailed && p.Status.Reason == "" {
+		// Times cannot tell this from a scale-down: the containers may have been down already, and
+		// the kubelet's final delete can move deletionTimestamp past their exits.
+		return true
+	}
+	began := p.DeletionTimestamp.Time
+	if grace := p.DeletionGracePeriodSeconds; grace != nil {
+		if *grace == 0 {
+			// The API server gives no grace to a pod that it knows to have finished.
+			return false
+		}
+		began = began.Add(-time.Duration(*grace) * time.Second)
+	}
+	return plausible(p, f.At).After(began)
+}
+
+// finishTime is the last moment that the kubelet tells of. A rejected pod has only a start time,
+// and containers that the kubelet lost have no times at all.
+func finishTime(p *corev1.Pod) time.Time {
+	var last time.Time
+	if start := p.Status.StartTime; start != nil {
+		last = start.Time
+	}
+	for status := range containerStatuses(p) {
+		for _, exit := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+			if exit != nil {
+				last = later(last, exit.FinishedAt.Time)
+			}
+		}
+	}
+	for i := range p.Status.Conditions {
+		// Other conditions can be set long after the pod's end.
+		c := &p.Status.Conditions[i]
+		if c.Type == corev1.PodReady || c.Type == corev1.PodReadyToStartContainers || c.Reason == corev1.PodReasonTerminationByKubelet {
+			last = later(last, c.LastTransitionTime.Time)
+		}
+	}
+	return last
+}
+
+// everStarted reports whether the kubelet had taken the pod on.
+func everStarted(p *corev1.Pod) bool {
+	if c := disruption(p); c != nil && c.Reason == corev1.PodReasonTerminationByKubelet {
+		return true
+	}
+	for status := range containerStatuses(p) {
+		exit := status.State.Terminated
+		if status.State.Running != nil || status.LastTerminationState.Terminated != nil || exit != nil && exit.Reason != reasonLost {
+			return true
+		}
+	}
+	return false
+}

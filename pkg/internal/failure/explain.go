@@ -1,0 +1,121 @@
+package failure
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+)
+
+const (
+	// fullClauses is the room for causes told in full. Those that do not fit are only counted.
+	fullClauses = 700
+	// maxDescription has room for the longest clause and a count of every other cause.
+	maxDescription = 1500
+)
+
+// Lead picks the cause to report: the workload's first, since its owner can fix that. It is empty
+// if nothing was counted.
+func Lead(tallies []guard.Tally) guard.Cause {
+	if all := summarize(tallies); len(all) > 0 {
+		return all[0].cause
+	}
+	return ""
+}
+
+// Describe says what happened, in one line with no full stop. It counts every cause, the lead first.
+func Describe(tallies []guard.Tally) string {
+	var clauses, rest []string
+	length := 0
+	for _, s := range summarize(tallies) {
+		clause := s.fill(rowOf(s.cause).fact)
+		if length += len(clause); length <= fullClauses || len(clauses) == 0 {
+			clauses = append(clauses, clause)
+		} else {
+			rest = append(rest, fmt.Sprintf("%d %s", s.count, s.cause))
+		}
+	}
+	if len(rest) > 0 {
+		clauses = append(clauses, "also "+strings.Join(rest, ", "))
+	}
+	return Printable(strings.Join(clauses, "; "), maxDescription)
+}
+
+// Hint says how to fix the lead cause, in a sentence or two with no final full stop.
+func Hint(tallies []guard.Tally) string {
+	if all := summarize(tallies); len(all) > 0 {
+		return all[0].fill(rowOf(all[0].cause).hint)
+	}
+	return ""
+}
+
+// CordonedNodes names a few cordoned nodes in a clause, such as "node-1 and node-2 are cordoned".
+// It is empty if there are none.
+func CordonedNodes(names []string) string {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return listNodes(names, false) + " is cordoned"
+	}
+	return listNodes(names, false) + " are cordoned"
+}
+
+// summary is the sum of one cause's tallies.
+type summary struct {
+	cause       guard.Cause
+	count       int64
+	first, last time.Time
+	byNode      map[string]int64
+	// latest is the tally whose detail is shown.
+	latest guard.Tally
+}
+
+// summarize sums tallies by cause, the lead first. The order of the tallies does not matter.
+func summarize(tallies []guard.Tally) []*summary {
+	byCause := map[guard.Cause]*summary{}
+	for _, t := range tallies {
+		if t.Count <= 0 {
+			continue
+		}
+		s := byCause[t.Cause]
+		if s == nil {
+			s = &summary{cause: t.Cause, first: t.First, byNode: map[string]int64{}, latest: t}
+			byCause[t.Cause] = s
+		}
+		s.count += int64(t.Count)
+		s.byNode[t.Node] += int64(t.Count)
+		s.first, s.last = earlier(s.first, t.First), later(s.last, t.Last)
+		if bestDetail(t, s.latest) < 0 {
+			s.latest = t
+		}
+	}
+	return slices.SortedFunc(maps.Values(byCause), leadFirst)
+}
+
+func bestDetail(a, b guard.Tally) int {
+	return cmp.Or(
+		trueFirst(a.Detail != "", b.Detail != ""),
+		trueFirst(a.Node != "", b.Node != ""),
+		b.Last.Compare(a.Last),
+		cmp.Compare(a.Node, b.Node),
+		cmp.Compare(a.Detail, b.Detail),
+	)
+}
+
+func leadFirst(a, b *summary) int {
+	x, y := rowOf(a.cause), rowOf(b.cause)
+	return cmp.Or(
+		trueFirst(x.blame == BlameWorkload, y.blame == BlameWorkload),
+		trueFirst(x.blame != BlameNone, y.blame != BlameNone),
+		cmp.Compare(x.effect, y.effect),
+		cmp.Compare(b.count, a.count),
+		cmp.Compare(positionOf(a.cause), positionOf(b.cause)),
+		cmp.Compare(a.cause, b.cause),
+	)
+}

@@ -1,0 +1,132 @@
+package failure
+
+import (
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// firstStatusSlack is how far apart the times in a kubelet's first status for a pod can be.
+const firstStatusSlack = time.Second
+
+// Inspect says what a pod's status means. It allocates nothing for a healthy pod, and the result
+// keeps none of the pod's messages alive.
+func Inspect(p *corev1.Pod) Pod {
+	pod := Pod{
+		Name:     p.Name,
+		UID:      p.UID,
+		Node:     p.Spec.NodeName,
+		Created:  p.CreationTimestamp.Time,
+		Template: p.Labels[appsv1.DefaultDeploymentUniqueLabelKey],
+		Deleting: p.DeletionTimestamp != nil,
+		Finished: finished(p),
+	}
+	if pod.Finished {
+		pod.Failures = []Failure{ending(p)}
+	} else {
+		pod.Ready, pod.WasReady, pod.ReadySince = readiness(p)
+		if !pod.Deleting {
+			pod.Failures = troubles(p)
+		}
+	}
+	for i := range pod.Failures {
+		f := &pod.Failures[i]
+		f.Node = pod.Node
+		f.At = plausible(p, f.At)
+		f.Detail = Printable(f.Detail, MaxDetail)
+	}
+	return pod
+}
+
+func finished(p *corev1.Pod) bool {
+	phase := p.Status.Phase
+	// A dump that was trimmed by hand may have kept the reason alone.
+	return phase == corev1.PodFailed || phase == corev1.PodSucceeded || phase == "" && p.Status.Reason != ""
+}
+
+func readiness(p *corev1.Pod) (ready, wasReady bool, since time.Time) {
+	c := condition(p, corev1.PodReady)
+	if c == nil {
+		return false, false, time.Time{}
+	}
+	since = c.LastTransitionTime.Time
+	if c.Status != corev1.ConditionTrue {
+		// The condition starts out False along with the pod, so a later change was from True.
+		start := p.Status.StartTime
+		wasReady = p.Status.Phase == corev1.PodRunning && !start.IsZero() && since.Sub(start.Time) > firstStatusSlack
+		return false, wasReady, time.Time{}
+	}
+	// A quick restart may pass without the condition changing.
+	for status := range containerStatuses(p) {
+		if running := status.State.Running; running != nil {
+			since = later(since, running.StartedAt.Time)
+		}
+	}
+	return true, true, plausible(p, since)
+}
+
+// troubles lists what is wrong with a pod that has not finished.
+func troubles(p *corev1.Pod) []Failure {
+	if c := condition(p, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
+		return []Failure{unscheduled(c)}
+	}
+	if c := disruption(p); c != nil && c.Reason == corev1.PodReasonTerminationByKubelet {
+		// The kubelet is killing the containers, and the pod is judged once it has finished.
+		return nil
+	}
+	return containerFailures(p)
+}
+
+func unscheduled(c *corev1.PodCondition) Failure {
+	// What follows the tally is the scheduler's account of the remedies that it tried.
+	tally, _, _ := strings.Cut(c.Message, " preemption:")
+	tally, _, _ = strings.Cut(tally, " no new claims to deallocate")
+	cause := Unschedulable
+	if strings.Contains(tally, "node(s) were unschedulable") {
+		cause = NodesCordoned
+	}
+	return Failure{Cause: cause, Effect: Blocks, At: c.LastTransitionTime.Time, Detail: withoutStop(tally)}
+}
+
+// plausible bounds a time from a node's clock by what the API server's clock says: after the pod's
+// creation, and no later than the last write of its status.
+func plausible(p *corev1.Pod, t time.Time) time.Time {
+	var written time.Time
+	for i := range p.ManagedFields {
+		if entry := &p.ManagedFields[i]; entry.Subresource == "status" && entry.Time != nil {
+			written = later(written, entry.Time.Time)
+		}
+	}
+	if !written.IsZero() && t.After(written) {
+		t = written
+	}
+	return later(t, p.CreationTimestamp.Time)
+}
+
+func condition(p *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range p.Status.Conditions {
+		if p.Status.Conditions[i].Type == kind {
+			return &p.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// disruption returns the DisruptionTarget condition, if it is True.
+func disruption(p *corev1.Pod) *corev1.PodCondition {
+	if c := condition(p, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue {
+		return c
+	}
+	return nil
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func withoutStop(s string) string { return strings.TrimRight(s, ". \t\r\n") }

@@ -1,0 +1,166 @@
+package failure
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxNamedNodes = 3
+	maxNodeName   = 80
+)
+
+var placeholder = regexp.MustCompile(`\{[a-z ]+\}`)
+
+// phrases fills the placeholders of the table's facts and hints. Those that may come out empty
+// bring their own leading space. Tallies come from an annotation, so none of their text is trusted.
+var phrases = map[string]func(*summary) string{
+	"{pods}":          func(s *summary) string { return s.plural("1 pod", "%d pods") },
+	"{pods were}":     func(s *summary) string { return s.plural("1 pod was", "%d pods were") },
+	"{times}":         func(s *summary) string { return s.plural("once", "%d times") },
+	"{containers}":    (*summary).containers,
+	"{span}":          (*summary).span,
+	"{nodes}":         func(s *summary) string { return cmp.Or(s.nodes(), "the node") },
+	"{on nodes}":      func(s *summary) string { return around(" on ", s.nodes(), "") },
+	"{node}":          func(s *summary) string { return cmp.Or(s.node(), "the node") },
+	"{detail}":        (*summary).attributedDetail,
+	"{node detail}":   func(s *summary) string { return around(" (", s.detail(), ")") },
+	"{allowance}":     (*summary).allowance,
+	"{storage limit}": (*summary).storageSetting,
+	"{request}":       (*summary).request,
+	"{thresholds}":    (*summary).thresholds,
+}
+
+func (s *summary) fill(template string) string {
+	return placeholder.ReplaceAllStringFunc(template, func(name string) string { return phrases[name](s) })
+}
+
+func (s *summary) plural(one, many string) string {
+	if s.count == 1 {
+		return one
+	}
+	return fmt.Sprintf(many, s.count)
+}
+
+func (s *summary) containers() string {
+	if s.count == 1 {
+		return "a container"
+	}
+	return "containers"
+}
+
+func (s *summary) span() string {
+	span := s.last.Sub(s.first).Round(time.Second)
+	if s.count == 1 || s.first.IsZero() || span <= 0 {
+		return ""
+	}
+	return " in " + span.String()
+}
+
+// node is the one that the detail is about.
+func (s *summary) node() string { return Printable(s.latest.Node, maxNodeName) }
+
+func (s *summary) detail() string { return Printable(s.latest.Detail, MaxDetail) }
+
+// attributedDetail says whose figures they are, where several nodes are to blame.
+func (s *summary) attributedDetail() string {
+	if len(s.byNode) > 1 && BlameOf(s.cause) == BlameNode {
+		return around(" ("+around("", s.node(), ": "), s.detail(), ")")
+	}
+	return around(" (", s.detail(), ")")
+}
+
+// nodes names those with the most failures.
+func (s *summary) nodes() string {
+	names := make([]string, 0, len(s.byNode))
+	for name := range s.byNode {
+		if name != "" {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int {
+		return cmp.Or(cmp.Compare(s.byNode[b], s.byNode[a]), cmp.Compare(a, b))
+	})
+	return listNodes(names, s.byNode[""] > 0)
+}
+
+// listNodes names the first few. unnamed says that there are others, in unknown number.
+func listNodes(names []string, unnamed bool) string {
+	if len(names) == 0 {
+		return ""
+	}
+	var items []string
+	for _, name := range names[:min(len(names), maxNamedNodes)] {
+		items = append(items, Printable(name, maxNodeName))
+	}
+	switch more := len(names) - len(items); {
+	case unnamed:
+		items = append(items, "other nodes")
+	case more == 1:
+		items = append(items, "1 more node")
+	case more > 1:
+		items = append(items, fmt.Sprintf("%d more nodes", more))
+	}
+	last := len(items) - 1
+	return around("", strings.Join(items[:last], ", "), " and ") + items[last]
+}
+
+// storageLimit reads back a storageDetail: the limit, and the container or volume that has it.
+func (s *summary) storageLimit() (limit, owner string) {
+	rest, ok := strings.CutPrefix(s.detail(), limitPrefix)
+	if !ok {
+		return "", s.detail()
+	}
+	limit, owner, _ = strings.Cut(rest, separator)
+	return limit, owner
+}
+
+func (s *summary) allowance() string {
+	whose := "their "
+	if s.count == 1 {
+		whose = "its "
+	}
+	limit, owner := s.storageLimit()
+	return whose + cmp.Or(limit, "limit") + " of ephemeral storage" + around(" (", owner, ")")
+}
+
+func (s *summary) storageSetting() string {
+	limit, owner := s.storageLimit()
+	setting := "resources.limits.ephemeral-storage"
+	if strings.HasPrefix(owner, volumePrefix) {
+		return "the sizeLimit of " + owner + around(" above ", limit, "") + ", and " + setting + " to match,"
+	}
+	return setting + around(" above ", limit, "")
+}
+
+// scarce reads back from a pressureDetail what the node ran short of.
+func (s *summary) scarce() string {
+	first, _, _ := strings.Cut(s.detail(), separator)
+	return strings.TrimPrefix(first, pressurePrefix)
+}
+
+func (s *summary) request() string {
+	if scarce := s.scarce(); scarce == "memory" || scarce == "ephemeral-storage" {
+		return "a request (resources.requests." + scarce + ")"
+	}
+	return "a request (resources.requests)"
+}
+
+func (s *summary) thresholds() string {
+	if scarce := s.scarce(); scarce == "memory" || scarce == "pids" {
+		return ""
+	}
+	return "; by default the kubelet evicts below 10% free on the root disk, or 15% on the image disk"
+}
+
+// around wraps s, unless it is empty.
+func around(before, s, after string) string {
+	if s == "" {
+		return ""
+	}
+	return before + s + after
+}

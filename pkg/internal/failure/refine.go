@@ -1,0 +1,129 @@
+package failure
+
+import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// eventSlack allows for times that are cut to the second, and for an Event that trails its exit.
+	eventSlack = 2 * time.Second
+	// longestKill is how long a killed container may take to exit: Knative's default grace, and some.
+	longestKill = 6 * time.Minute
+	// startLead is how long before a run an Event about starting it may come.
+	startLead = time.Minute
+)
+
+// Refine makes a vague cause more precise, given the Events of the failure's own pod. Only Cause
+// and Detail can change.
+func Refine(f Failure, events []corev1.Event) Failure {
+	if !Vague(f.Cause) {
+		return f
+	}
+	if f.Effect == Ends {
+		return refineEnding(f, events)
+	}
+	probe := ""
+	for i := range events {
+		e := &events[i]
+		if !concerns(e, f.Container) {
+			continue
+		}
+		if inotifyExhausted(e.Message) && aroundRun(e, f) {
+			f.Cause, f.Detail = InotifyExhausted, Printable(containerDetail(f.Container), MaxDetail)
+			return f
+		}
+		if kind := killedByProbe(e, f.Container); kind != "" && f.Cause == CrashLoop && duringRun(e, f) {
+			probe = kind
+		}
+	}
+	if probe != "" {
+		f.Cause, f.Detail = ProbeFailed, Printable(join(containerDetail(f.Container), probe), MaxDetail)
+	}
+	return f
+}
+
+// refineEnding takes the latest verdict. A pod ends only once, so any of its Events may tell why.
+func refineEnding(f Failure, events []corev1.Event) Failure {
+	var latest time.Time
+	for i := range events {
+		e := &events[i]
+		cause, detail := kubeletVerdict(e.Reason, e.Message, !strings.Contains(e.Message, "rejected"))
+		if _, last, _ := occurrences(e); cause != "" && !last.Before(latest) {
+			f.Cause, f.Detail, latest = cause, Printable(detail, MaxDetail), last
+		}
+	}
+	return f
+}
+
+// concerns reports whether an Event is about this container, or about the whole pod.
+func concerns(e *corev1.Event, container string) bool {
+	path := e.InvolvedObject.FieldPath
+	return path == "" || strings.HasSuffix(path, "{"+container+"}")
+}
+
+// killedByProbe names the probe for which an Event says that the container is being restarted.
+func killedByProbe(e *corev1.Event, container string) string {
+	if e.Reason == "Unhealthy" {
+		// Its message is the probe's output, which the container wrote.
+		return ""
+	}
+	for _, probe := range []string{"liveness probe", "startup probe"} {
+		// The sentence begins "Container" or "Init container".
+		if strings.Contains(e.Message, "ontainer "+container+" failed "+probe) {
+			return probe
+		}
+	}
+	return ""
+}
+
+// duringRun reports whether an Event fell in the run that ended in f, and not in the one before.
+func duringRun(e *corev1.Event, f Failure) bool {
+	from := f.At.Add(-longestKill)
+	if !f.RunStarted.IsZero() {
+		// The kill that ended the run before can share a second with this run's start.
+		from = earlier(f.RunStarted.Add(time.Second), f.At)
+	}
+	return occurred(e, from, f.At.Add(eventSlack))
+}
+
+// aroundRun also takes in the attempt to start the run. A block lasts, so any later Event fits it.
+func aroundRun(e *corev1.Event, f Failure) bool {
+	from := f.At.Add(-startLead)
+	if f.Effect == Blocks {
+		_, last, _ := occurrences(e)
+		return !last.Before(from)
+	}
+	return occurred(e, from, f.At.Add(eventSlack)) || duringRun(e, f)
+}
+
+func occurred(e *corev1.Event, from, until time.Time) bool {
+	first, last, count := occurrences(e)
+	within := func(t time.Time) bool { return !t.Before(from) && !t.After(until) }
+	// Repeats are folded into one Event, which keeps only the first time and the last.
+	return within(first) || within(last) || count > 2 && first.Before(from) && last.After(until)
+}
+
+// occurrences reads the times of an Event from either Events API.
+func occurrences(e *corev1.Event) (first, last time.Time, count int32) {
+	first, last, count = later(e.FirstTimestamp.Time, e.EventTime.Time), e.LastTimestamp.Time, e.Count
+	if e.Series != nil {
+		last, count = later(last, e.Series.LastObservedTime.Time), e.Series.Count
+	}
+	if first.IsZero() {
+		first = last
+	}
+	if first.IsZero() {
+		first = e.CreationTimestamp.Time
+	}
+	return first, later(first, last), count
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
