@@ -81,7 +81,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [revision-guard.00-of-01]
+    resourceNames: [revision-guard.leader.00-of-01]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -10,6 +10,9 @@ const (
 	// ConfigName is the ConfigMap, in Knative's namespace, that holds the settings.
 	ConfigName = "config-revision-guard"
 
+	// LeaseName is the Lease, in Knative's namespace, that the leading replica holds.
+	LeaseName = Component + ".leader.00-of-01"
+
 	// AnnotationPrefix, followed by a ConfigMap key, overrides that setting for one revision.
 	AnnotationPrefix = "revisionguard.dev/"
 

@@ -1,0 +1,46 @@
+// The controller is Revision Guard's one server.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+
+	"k8s.io/client-go/kubernetes"
+	"knative.dev/pkg/injection"
+	"knative.dev/pkg/injection/sharedmain"
+	"knative.dev/pkg/signals"
+	"knative.dev/pkg/system"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/reconciler/revision"
+)
+
+// The default of 5 requests a second would make the holds of many storms queue up.
+const defaultQPS, defaultBurst = 200, 600
+
+// version is set by the linker.
+var version = "devel"
+
+func main() {
+	flag.BoolFunc("version", "Print the version and exit.", func(string) error {
+		fmt.Println(guard.Component, version)
+		os.Exit(0)
+		return nil
+	})
+	ctx, cfg := signals.NewContext(), injection.ParseAndGetRESTConfigOrDie()
+	if cfg.QPS == 0 {
+		cfg.QPS = defaultQPS
+	}
+	if cfg.Burst == 0 {
+		cfg.Burst = defaultBurst
+	}
+	cfg.UserAgent = guard.Component + "/" + version
+
+	log.Print("Starting ", guard.Component, " ", version)
+	if err := preflight(ctx, kubernetes.NewForConfigOrDie(cfg), system.Namespace()); err != nil {
+		log.Fatal(err)
+	}
+	sharedmain.MainWithConfig(ctx, guard.Component, cfg, revision.NewController)
+}

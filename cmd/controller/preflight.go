@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+)
+
+const preflightTimeout = 30 * time.Second
+
+type right struct {
+	group, resource, name string
+	verbs                 []string
+	ownNamespace          bool
+	// optional rights only improve the reports: storms end without them.
+	optional bool
+}
+
+// rights are those of config/200-rbac.yaml, as a test checks.
+var rights = []right{
+	{resource: "pods", verbs: []string{"list", "watch"}},
+	{resource: "pods", verbs: []string{"delete"}, optional: true},
+	{resource: "events", verbs: []string{"list", "create", "patch"}, optional: true},
+	{resource: "nodes", verbs: []string{"list"}, optional: true},
+	{group: "apps", resource: "deployments", verbs: []string{"get", "list", "watch"}},
+	{group: "apps", resource: "deployments/scale", verbs: []string{"patch"}},
+	{group: "autoscaling", resource: "horizontalpodautoscalers", verbs: []string{"list", "watch", "patch"}},
+	{group: "serving.knative.dev", resource: "revisions", verbs: []string{"get", "list", "watch", "patch"}},
+	{group: "serving.knative.dev", resource: "revisions/status", verbs: []string{"patch"}},
+	{group: "serving.knative.dev", resource: "routes", verbs: []string{"list", "watch"}},
+	{group: "autoscaling.internal.knative.dev", resource: "podautoscalers", verbs: []string{"get", "list", "watch", "patch"}},
+	{group: "autoscaling.internal.knative.dev", resource: "podautoscalers/status", verbs: []string{"patch"}},
+	{resource: "configmaps", verbs: []string{"get", "list", "watch"}, ownNamespace: true},
+	{group: "coordination.k8s.io", resource: "leases", verbs: []string{"create"}, ownNamespace: true},
+	{group: "coordination.k8s.io", resource: "leases", name: guard.LeaseName, verbs: []string{"get", "update"}, ownNamespace: true},
+}
+
+// preflight says what is missing from the cluster. Without it a missing API would show as informers
+// that never sync, and a missing right only in the first storm. A check that gets no answer is
+// passed over: a struggling API server is when the guard is needed.
+func preflight(ctx context.Context, client kubernetes.Interface, namespace string) error {
+	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
+	defer cancel()
+
+	for _, api := range []schema.GroupVersion{servingv1.SchemeGroupVersion, autoscalingv1alpha1.SchemeGroupVersion} {
+		if _, err := client.Discovery().ServerResourcesForGroupVersion(api.String()); apierrs.IsNotFound(err) {
+			return fmt.Errorf("the cluster does not serve %s: install Knative Serving first (https://knative.dev/docs/install/)", api)
+		}
+	}
+
+	var missing []string
+	fatal := false
+	for _, r := range rights {
+		for _, verb := range r.verbs {
+			allowed, err := r.allowed(ctx, client, verb, namespace)
+			if err != nil {
+				log.Print("Cannot check the guard's rights, going on: ", err)
+				return nil
+			}
+			if !allowed {
+				missing = append(missing, verb+" "+r.String())
+				fatal = fatal || !r.optional
+			}
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	err := fmt.Errorf("the guard's ServiceAccount may not %s: apply config/200-rbac.yaml again", strings.Join(missing, ", "))
+	if fatal {
+		return err
+	}
+	log.Print("Going on with less: ", err)
+	return nil
+}
+
+func (r right) String() string {
+	resource, subresource, _ := strings.Cut(r.resource, "/")
+	return strings.TrimSuffix(schema.GroupResource{Group: r.group, Resource: resource}.String()+"/"+subresource, "/")
+}
+
+func (r right) allowed(ctx context.Context, client kubernetes.Interface, verb, namespace string) (bool, error) {
+	asked := &authorizationv1.ResourceAttributes{Verb: verb, Group: r.group, Name: r.name}
+	asked.Resource, asked.Subresource, _ = strings.Cut(r.resource, "/")
+	if r.ownNamespace {
+		asked.Namespace = namespace
+	}
+	review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: asked}}, metav1.CreateOptions{})
+	if err != nil {
+		return false, err
+	}
+	return review.Status.Allowed, nil
+}

@@ -1,0 +1,178 @@
+package hold
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+	duckv1 "knative.dev/pkg/apis/duck/v1"
+	"knative.dev/pkg/kmeta"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	"knative.dev/serving/pkg/client/clientset/versioned"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+)
+
+// ErrStale is the error of a write that rested on objects which have changed since.
+var ErrStale = errors.New("the objects have changed")
+
+// Clients reach the cluster.
+type Clients struct {
+	Kube    kubernetes.Interface
+	Serving versioned.Interface
+}
+
+// DeploymentName is the name that Serving gives a revision's Deployment. The PodAutoscaler and
+// the HPA have the revision's own.
+func DeploymentName(revision string) string {
+	return kmeta.ChildName(revision, "-deployment")
+}
+
+// Refresh reads the Revision, its PodAutoscaler and its Deployment from the API server. Caches lag
+// one another, and a stale record would stop a revision that has just been released. If the
+// Revision is gone, the error is NotFound.
+func (c Clients) Refresh(ctx context.Context, o Objects) (Objects, error) {
+	namespace, name, uid := o.Revision.Namespace, o.Revision.Name, o.Revision.UID
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.Go(func() (err error) {
+		o.Revision, err = c.Serving.ServingV1().Revisions(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err == nil && (o.Revision.UID != uid || o.Revision.DeletionTimestamp != nil) {
+			return apierrs.NewNotFound(servingv1.Resource("revisions"), name)
+		}
+		return err
+	})
+	reads.Go(func() (err error) {
+		o.Autoscaler, err = ifFound(c.Serving.AutoscalingV1alpha1().PodAutoscalers(namespace).Get(ctx, name, metav1.GetOptions{}))
+		return err
+	})
+	reads.Go(func() (err error) {
+		o.Deployment, err = ifFound(c.Kube.AppsV1().Deployments(namespace).Get(ctx, DeploymentName(name), metav1.GetOptions{}))
+		return err
+	})
+	if err := reads.Wait(); err != nil {
+		return Objects{}, fmt.Errorf("cannot read revision %s: %w", name, err)
+	}
+	return o.Owned(), nil
+}
+
+func ifFound[T any](object *T, err error) (*T, error) {
+	if apierrs.IsNotFound(err) {
+		return nil, nil
+	}
+	return object, err
+}
+
+func failed(action string, err error) error {
+	if apierrs.IsConflict(err) || apierrs.IsNotFound(err) {
+		return fmt.Errorf("cannot %s: %w: %w", action, ErrStale, err)
+	}
+	return fmt.Errorf("cannot %s: %w", action, err)
+}
+
+// operation is a step of a JSON patch. A test for a null value passes if the key is absent.
+type operation struct {
+	Op    string  `json:"op"`
+	Path  string  `json:"path"`
+	Value *string `json:"value"`
+}
+
+func annotationPath(key string) string {
+	return "/metadata/annotations/" + strings.ReplaceAll(key, "/", "~1")
+}
+
+func set(annotation, value string) operation {
+	return operation{Op: "add", Path: annotationPath(annotation), Value: &value}
+}
+
+// patchAutoscaler changes annotations on condition that the record is still the one in o. A
+// resourceVersion would do that too, but the autoscaler's own writes would then fail the patch
+// just when a storm begins.
+func (c Clients) patchAutoscaler(ctx context.Context, o *Objects, changes ...operation) error {
+	pa := o.Autoscaler
+	sameRecord := operation{Op: "test", Path: annotationPath(guard.HoldAnnotation)}
+	if text, ok := o.recordText(); ok {
+		sameRecord.Value = &text
+	}
+	sameObject := operation{Op: "test", Path: "/metadata/uid", Value: ptr.To(string(pa.UID))}
+	patch, err := json.Marshal(append([]operation{sameObject, sameRecord}, changes...))
+	if err != nil {
+		return err
+	}
+	patched, err := c.Serving.AutoscalingV1alpha1().PodAutoscalers(pa.Namespace).Patch(ctx, pa.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	if apierrs.IsInvalid(err) {
+		// That is how the API server reports a failed test.
+		err = fmt.Errorf("%w: %w", ErrStale, err)
+	}
+	if err != nil {
+		return failed("annotate PodAutoscaler "+pa.Name, err)
+	}
+	o.Autoscaler = patched
+	return nil
+}
+
+type mergePatch struct {
+	Metadata metadataPatch `json:"metadata"`
+	Status   *statusPatch  `json:"status,omitempty"`
+}
+
+type metadataPatch struct {
+	UID             types.UID          `json:"uid,omitempty"`
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+}
+
+type statusPatch struct {
+	Conditions   duckv1.Conditions `json:"conditions"`
+	DesiredScale *int32            `json:"desiredScale,omitempty"`
+	ActualScale  *int32            `json:"actualScale,omitempty"`
+}
+
+// annotateRevision sets an annotation, or removes it if value is nil.
+func (c Clients) annotateRevision(ctx context.Context, o *Objects, key string, value *string) error {
+	return c.patchRevision(ctx, o, mergePatch{Metadata: metadataPatch{UID: o.Revision.UID, Annotations: map[string]*string{key: value}}})
+}
+
+// AskRelease puts the release annotation on the Revision, for the controller to act on.
+func (c Clients) AskRelease(ctx context.Context, o *Objects) error {
+	return c.annotateRevision(ctx, o, guard.ReleaseAnnotation, ptr.To(guard.ReleaseNow))
+}
+
+func (c Clients) patchRevisionStatus(ctx context.Context, o *Objects, status statusPatch) error {
+	return c.patchRevision(ctx, o, mergePatch{metadataPatch{ResourceVersion: o.Revision.ResourceVersion}, &status}, "status")
+}
+
+func (c Clients) patchRevision(ctx context.Context, o *Objects, change mergePatch, subresource ...string) error {
+	patch, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	rev := o.Revision
+	patched, err := c.Serving.ServingV1().Revisions(rev.Namespace).Patch(ctx, rev.Name, types.MergePatchType, patch, metav1.PatchOptions{}, subresource...)
+	if err != nil {
+		return failed("update Revision "+rev.Name, err)
+	}
+	o.Revision = patched
+	return nil
+}
+
+func (c Clients) patchAutoscalerStatus(ctx context.Context, o *Objects, status statusPatch) error {
+	pa := o.Autoscaler
+	patch, err := json.Marshal(mergePatch{metadataPatch{ResourceVersion: pa.ResourceVersion}, &status})
+	if err != nil {
+		return err
+	}
+	patched, err := c.Serving.AutoscalingV1alpha1().PodAutoscalers(pa.Namespace).Patch(ctx, pa.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	if err != nil {
+		return failed("update the status of PodAutoscaler "+pa.Name, err)
+	}
+	o.Autoscaler = patched
+	return nil
+}

@@ -1,0 +1,163 @@
+// Package ledger remembers which of a revision's pods failed, and when. It is pure: no client,
+// no clock. The cost of one more failure does not grow with the number before it.
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+const (
+	// promptness is how late a sighting may be for the guard's own clock to date it. A pod's
+	// times are in whole seconds, which is too coarse to order the events of a storm.
+	promptness = 10 * time.Second
+
+	// maxUnseenExits bounds the exits that are filled in from a jump in a container's count.
+	maxUnseenExits = 50
+)
+
+// Ledger is the history of one revision's pods. The zero value is empty and ready to use. It is
+// not safe for concurrent use.
+type Ledger struct {
+	live   map[types.UID]*livePod
+	dead   map[types.UID]DeadPod
+	gone   tombstones
+	series map[seriesKey]*series
+
+	// cleared is the time up to which failures no longer count.
+	cleared time.Time
+	// stable is when the latest pod to prove stable turned Ready.
+	stable time.Time
+	// spells are the past spells of readiness that may yet prove stable.
+	spells []spell
+	// vague are the latest failures that Events may make more precise.
+	vague []Question
+}
+
+type livePod struct {
+	*failure.Pod
+	wasReady   bool
+	readySince time.Time
+	exits      []entry
+}
+
+// Counts reports whether a pod with a revision's labels belongs in its ledger. A copy made for
+// debugging has them too, but no ReplicaSet replaces it.
+func Counts(pod metav1.Object) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "ReplicaSet"
+}
+
+// Sighting is the setting in which a pod was seen.
+type Sighting struct {
+	Now time.Time
+	// Witnessed is false for what was already so when the guard started.
+	Witnessed bool
+	// Replicas is what the Deployment wanted.
+	Replicas int32
+}
+
+func (s Sighting) date(reported time.Time) time.Time {
+	if reported.After(s.Now) || s.Witnessed && s.Now.Sub(reported) < promptness {
+		return s.Now
+	}
+	return reported
+}
+
+// Observe takes in the state of a pod, which it keeps and never changes. It returns the failures
+// that it had not seen before.
+func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
+	if l.gone.has(pod.UID) {
+		return nil
+	}
+	if dead, ok := l.dead[pod.UID]; ok {
+		dead.deleting = dead.deleting || pod.Deleting
+		l.dead[pod.UID] = dead
+		return nil
+	}
+	if pod.Finished {
+		return l.bury(pod, s)
+	}
+
+	known, ok := l.live[pod.UID]
+	if !ok {
+		known = &livePod{Pod: &failure.Pod{}}
+		if l.live == nil {
+			l.live = map[types.UID]*livePod{}
+		}
+		l.live[pod.UID] = known
+	}
+	l.trackReadiness(known, pod, s)
+
+	var news []failure.Failure
+	for _, f := range pod.Failures {
+		if f.Effect == failure.Restarts {
+			news = append(news, l.countExits(known, pod, f, s)...)
+		} else if !slices.ContainsFunc(known.Failures, func(old failure.Failure) bool { return old.Cause == f.Cause }) {
+			news = append(news, f)
+		}
+	}
+	known.Pod = pod
+	return news
+}
+
+func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
+	if known, ok := l.live[pod.UID]; ok {
+		l.endSpell(known, s.Now, pod.Deleting)
+		delete(l.live, pod.UID)
+	}
+	if l.dead == nil {
+		l.dead = map[types.UID]DeadPod{}
+	}
+	l.dead[pod.UID] = DeadPod{Name: pod.Name, UID: pod.UID, Created: pod.Created, died: s.Now, deleting: pod.Deleting}
+	for _, f := range pod.Failures {
+		l.add(pod, f, s)
+	}
+	return pod.Failures
+}
+
+// countExits adds the exits of f's container that have not been counted, f's being the last.
+func (l *Ledger) countExits(known *livePod, pod *failure.Pod, f failure.Failure, s Sighting) []failure.Failure {
+	i := slices.IndexFunc(known.exits, func(e entry) bool { return e.container == f.Container })
+	if i < 0 {
+		i = len(known.exits)
+		known.exits = append(known.exits, entry{container: f.Container})
+		if known.wasReady {
+			// The earlier exits of a pod that has served may be months old.
+			known.exits[i].exit = f.Exit - 1
+		}
+	}
+	var news []failure.Failure
+	for range min(f.Exit-known.exits[i].exit, maxUnseenExits) {
+		known.exits[i] = l.add(pod, f, s)
+		news = append(news, f)
+	}
+	return news
+}
+
+// Remove forgets a pod that no longer exists. Its failures still count.
+func (l *Ledger) Remove(uid types.UID, now time.Time) {
+	if known, ok := l.live[uid]; ok {
+		l.endSpell(known, now, true)
+	}
+	delete(l.live, uid)
+	delete(l.dead, uid)
+	l.gone.add(uid, now)
+}
+
+// Clear stops the failures up to a time from counting, those that are yet to be seen included.
+func (l *Ledger) Clear(until time.Time) {
+	if until.After(l.cleared) {
+		l.cleared = until
+	}
+}
+
+// HasPods reports whether any pod of the revision still exists.
+func (l *Ledger) HasPods() bool {
+	return len(l.live)+len(l.dead) > 0
+}

@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+// entry is one failure.
+type entry struct {
+	pod       types.UID
+	cause     guard.Cause
+	container string
+	at        time.Time
+	// seen is when the guard witnessed it, or zero.
+	seen     time.Time
+	exit     int32
+	restarts int32
+	replicas int32
+}
+
+type seriesKey struct {
+	cause guard.Cause
+	node  string
+}
+
+// series is the failures of one cause on one node, so that a count is a binary search.
+type series struct {
+	entries []entry
+	// unsorted is set by an entry that came out of order, as those of a list do.
+	unsorted bool
+	detail   string
+	detailAt time.Time
+}
+
+func (l *Ledger) add(pod *failure.Pod, f failure.Failure, s Sighting) entry {
+	e := entry{
+		pod: pod.UID, cause: f.Cause, container: f.Container, at: s.date(f.At),
+		exit: f.Exit, restarts: f.RestartCount, replicas: s.Replicas,
+	}
+	if s.Witnessed {
+		e.seen = s.Now
+	}
+	if e.at.After(l.cleared) {
+		l.file(e, f)
+		l.ask(Question{Pod: pod.Name, UID: pod.UID, Failure: f})
+	}
+	return e
+}
+
+func (l *Ledger) file(e entry, f failure.Failure) {
+	key := seriesKey{f.Cause, f.Node}
+	s := l.series[key]
+	if s == nil {
+		if l.series == nil {
+			l.series = map[seriesKey]*series{}
+		}
+		s = &series{}
+		l.series[key] = s
+	}
+	if n := len(s.entries); n > 0 && e.at.Before(s.entries[n-1].at) {
+		s.unsorted = true
+	}
+	s.entries = append(s.entries, e)
+	if !e.at.Before(s.detailAt) {
+		s.detail, s.detailAt = f.Detail, e.at
+	}
+}
+
+// after returns the entries that are later than t, oldest first.
+func (s *series) after(t time.Time) []entry {
+	if s.unsorted {
+		slices.SortStableFunc(s.entries, func(a, b entry) int { return a.at.Compare(b.at) })
+		s.unsorted = false
+	}
+	return s.entries[sort.Search(len(s.entries), func(i int) bool { return s.entries[i].at.After(t) }):]
+}

@@ -1,0 +1,146 @@
+package ledger
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+// Summary is what a Ledger comes to at one time, under one revision's settings. It has only the
+// failures that count: those in the window that are neither cleared nor benign.
+type Summary struct {
+	// Failures counts ended pods and container exits.
+	Failures []guard.Tally
+	// Blocked counts the pods that cannot run at present.
+	Blocked []guard.Tally
+
+	// Permanent is the pods ended by permanent causes.
+	Permanent int
+	// Recent is the pods ended by any cause within the period of the rate limit.
+	Recent int
+	// ReplicasAtFirst is what the Deployment wanted when the first pod ended.
+	ReplicasAtFirst int32
+	// EndWitnessed is when the guard last saw a pod end, or zero.
+	EndWitnessed time.Time
+	// Crashes has the last exit of each container that exited for a permanent cause.
+	Crashes []Crash
+
+	// Live has the pods that have not ended and are not being deleted.
+	Live []LivePod
+	Dead int
+	// Stable is when the latest pod to prove stable turned Ready, or zero.
+	Stable time.Time
+	// Changes is when the passing of time alone may next change this summary, or zero.
+	Changes time.Time
+}
+
+// Crash is a container's last exit.
+type Crash struct {
+	Restarts  int32
+	Witnessed time.Time
+}
+
+// LivePod is what a decision needs to know of a pod that may serve.
+type LivePod struct {
+	Node, Template  string
+	Ready, WasReady bool
+}
+
+// Summarize applies rule 1, and lets go of what will never count again.
+func (l *Ledger) Summarize(now time.Time, settings config.Settings) Summary {
+	sum := Summary{Changes: l.settle(now, settings.StableAfter), Stable: l.stable, Dead: len(l.dead)}
+	l.Clear(now.Add(-settings.FailureWindow))
+	l.gone.expire(now)
+	l.summarizeFailures(&sum, now, settings)
+	l.summarizePods(&sum, settings)
+	return sum
+}
+
+func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.Settings) {
+	var firstEnd time.Time
+	for key, s := range l.series {
+		if s.entries = s.after(l.cleared); len(s.entries) == 0 {
+			delete(l.series, key)
+			continue
+		}
+		kind := settings.Kind(key.cause)
+		if kind == failure.Benign {
+			continue
+		}
+		first, last := s.entries[0], s.entries[len(s.entries)-1]
+		sum.Failures = append(sum.Failures, guard.Tally{
+			Cause: key.cause, Node: key.node, Count: int32(min(len(s.entries), math.MaxInt32)), //nolint:gosec // Bounded.
+			First: first.at, Last: last.at, Detail: s.detail,
+		})
+		sum.Changes = Earliest(sum.Changes, first.at.Add(settings.FailureWindow))
+		if failure.EffectOf(key.cause) != failure.Ends {
+			continue
+		}
+		if kind == failure.Permanent {
+			sum.Permanent += len(s.entries)
+		}
+		sum.Recent += len(s.after(now.Add(-settings.MaxFailureRate.Per)))
+		if firstEnd.IsZero() || first.at.Before(firstEnd) {
+			firstEnd, sum.ReplicasAtFirst = first.at, first.replicas
+		}
+		if last.seen.After(sum.EndWitnessed) {
+			sum.EndWitnessed = last.seen
+		}
+	}
+	slices.SortFunc(sum.Failures, byCauseAndNode)
+}
+
+func (l *Ledger) summarizePods(sum *Summary, settings config.Settings) {
+	sum.Live = make([]LivePod, 0, len(l.live))
+	var blocked []guard.Tally
+	for _, pod := range l.live {
+		if pod.Deleting {
+			continue
+		}
+		sum.Live = append(sum.Live, LivePod{Node: pod.Node, Template: pod.Template, Ready: pod.Ready, WasReady: pod.wasReady})
+		for _, e := range pod.exits {
+			if e.at.After(l.cleared) && settings.Kind(e.cause) == failure.Permanent {
+				sum.Crashes = append(sum.Crashes, Crash{Restarts: e.restarts, Witnessed: e.seen})
+			}
+		}
+		for _, f := range pod.Failures {
+			if f.Effect == failure.Blocks && settings.Kind(f.Cause) != failure.Benign {
+				blocked = append(blocked, TallyOf(f))
+				break
+			}
+		}
+	}
+	sum.Blocked = Merge(blocked)
+}
+
+// TallyOf counts a single failure.
+func TallyOf(f failure.Failure) guard.Tally {
+	return guard.Tally{Cause: f.Cause, Node: f.Node, Count: 1, First: f.At, Last: f.At, Detail: f.Detail}
+}
+
+// Merge adds up tallies, leaving one for each cause and node.
+func Merge(lists ...[]guard.Tally) []guard.Tally {
+	all := slices.Concat(lists...)
+	slices.SortFunc(all, func(a, b guard.Tally) int {
+		return cmp.Or(byCauseAndNode(a, b), a.Last.Compare(b.Last), cmp.Compare(a.Detail, b.Detail))
+	})
+	var merged []guard.Tally
+	for _, t := range all {
+		if n := len(merged) - 1; n >= 0 && byCauseAndNode(merged[n], t) == 0 {
+			t.Count += min(merged[n].Count, math.MaxInt32-t.Count)
+			t.First = Earliest(t.First, merged[n].First)
+			merged = merged[:n]
+		}
+		merged = append(merged, t)
+	}
+	return merged
+}
+
+func byCauseAndNode(a, b guard.Tally) int {
+	return cmp.Or(cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Node, b.Node))
+}

@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+// take is rule 4: it holds a tripped revision at its survivors.
+func take(s Snapshot, now time.Time) Verdict {
+	record := counted(s)
+	replicas := min(survivors(s, record), s.Replicas)
+	switch {
+	case s.rollingWithReadyPods():
+		return Verdict{Record: s.Record, Step: StepStormContinues}
+	case s.Reserve && replicas > 0:
+		// Its autoscaler is scaling it down, and a cap would stop that.
+		return Verdict{Record: s.Record}
+	}
+	record.HeldAt = now.UTC()
+	return holdAt(s, record, replicas, now)
+}
+
+// continueHold keeps up a hold until the revision recovers or its retry is due.
+func continueHold(s Snapshot, now time.Time) Verdict {
+	record := counted(s)
+	if !s.Pods.Stable.Before(record.CountedUntil) {
+		return Verdict{Step: StepRecovered}
+	}
+	clearBackoff(record, s.Pods.Stable)
+
+	replicas := record.Replicas
+	if slices.ContainsFunc(s.Pods.Failures, endsPods) && !s.rollingWithReadyPods() {
+		replicas = min(replicas, survivors(s, record))
+	}
+	replicas = max(replicas, min(s.readyPods(), s.Replicas))
+	if s.Reserve && replicas > 0 {
+		return Verdict{Step: StepReleased, CleanSlate: true}
+	}
+
+	v := holdAt(s, record, replicas, now)
+	if !record.RetryAt.IsZero() && !now.Before(record.RetryAt) {
+		return retry(s, record, now)
+	}
+	// A storm that the hold cannot end must not cost a write for each pod.
+	if next := s.Record.CountedUntil.Add(reportInterval); len(s.Pods.Failures) > 0 && replicas == s.Record.Replicas && now.Before(next) {
+		v.Record = s.Record
+		v.recheckBy(next)
+	}
+	return v
+}
+
+func holdAt(s Snapshot, record *guard.Record, replicas int32, now time.Time) Verdict {
+	record.Replicas = replicas
+	record.State = guard.StateCapped
+	v := Verdict{Record: record, Step: StepCapped}
+	if replicas == 0 {
+		record.State, v.Step = guard.StateStopped, StepStopped
+	}
+	if s.Record != nil && s.Record.State == record.State {
+		v.Step = ""
+	}
+	if record.RetryAt = nextRetry(s, record); record.RetryAt.After(now) {
+		v.Recheck = record.RetryAt
+	}
+	return v
+}
+
+// survivors counts the pods that are or were Ready and, when a node is to blame, those starting
+// on other nodes.
+func survivors(s Snapshot, record *guard.Record) int32 {
+	blamed := sets.New[string]()
+	for _, t := range sinceRetry(record) {
+		if failure.BlameOf(t.Cause) == failure.BlameNode {
+			blamed.Insert(t.Node)
+		}
+	}
+	return s.countPods(func(p ledger.LivePod) bool {
+		return p.Ready || p.WasReady || blamed.Len() > 0 && p.Node != "" && !blamed.Has(p.Node)
+	})
+}
+
+// safeReplicas is the scale nearest to want that removes no Ready pod. It asks the Deployment as
+// well as the pods, since either watch can fall behind.
+func safeReplicas(s Snapshot, want int32) int32 {
+	if s.rollingWithReadyPods() {
+		return max(want, s.Replicas)
+	}
+	return max(want, min(max(s.readyPods(), s.ReadyReplicas), s.Replicas))
+}
+
+// rollingWithReadyPods is when no scale-down is safe: a Deployment shares one out among its
+// ReplicaSets, whether or not their pods are Ready.
+func (s Snapshot) rollingWithReadyPods() bool {
+	rolling := s.Rolling || slices.ContainsFunc(s.Pods.Live, func(p ledger.LivePod) bool {
+		return p.Template != s.Pods.Live[0].Template
+	})
+	return rolling && (s.readyPods() > 0 || s.ReadyReplicas > 0)
+}
+
+func endsPods(t guard.Tally) bool {
+	return failure.EffectOf(t.Cause) == failure.Ends
+}

@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+// minQuiet is the least time that an autoscaler gets to act on a retry. An HPA acts every 15s.
+const minQuiet = 20 * time.Second
+
+// nextRetry is rule 5. It returns zero if no retry is planned.
+func nextRetry(s Snapshot, record *guard.Record) time.Time {
+	// Rounded up, so that the time in a message is exact.
+	at := record.HeldAt.Add(retryDelay(s.Settings, record.Retries) + time.Second - 1).Truncate(time.Second)
+	switch {
+	case record.State == guard.StateCapped:
+		return at
+	case s.Reserve:
+		return time.Time{}
+	case s.established():
+		return at
+	case onlyWorkloadToBlame(sinceRetry(record)):
+		return time.Time{}
+	case s.Settings.MaxRetries == config.AutoRetries:
+		if at.After(firstFailure(record.Causes).Add(s.ProgressDeadline)) {
+			return time.Time{}
+		}
+	case int(record.Retries) >= s.Settings.MaxRetries:
+		return time.Time{}
+	}
+	return at
+}
+
+func retryDelay(settings config.Settings, retries int32) time.Duration {
+	delay := settings.RetryDelay
+	for i := int32(0); i < retries && delay < settings.MaxRetryDelay; i++ {
+		delay = min(2*delay, settings.MaxRetryDelay)
+	}
+	return delay
+}
+
+func onlyWorkloadToBlame(tallies []guard.Tally) bool {
+	return len(tallies) > 0 && !slices.ContainsFunc(tallies, func(t guard.Tally) bool {
+		return failure.BlameOf(t.Cause) != failure.BlameWorkload
+	})
+}
+
+func firstFailure(tallies []guard.Tally) (first time.Time) {
+	for _, t := range tallies {
+		first = ledger.Earliest(first, t.First)
+	}
+	return first
+}
+
+func retry(s Snapshot, record *guard.Record, now time.Time) Verdict {
+	record.State = guard.StateRetrying
+	record.Retries = max(record.Retries, record.Retries+1)
+	record.RetriedAt, record.RetryAt = now.UTC(), time.Time{}
+	return Verdict{Record: record, Step: StepRetrying, Recheck: now.Add(quiet(s))}
+}
+
+// followRetry watches a revision that is back with its autoscaler.
+func followRetry(s Snapshot, now time.Time) Verdict {
+	if !s.Pods.Stable.Before(s.Record.CountedUntil) {
+		return Verdict{Step: StepRecovered}
+	}
+	if tripped(s, now) {
+		return take(s, now)
+	}
+	if due := s.Record.RetriedAt.Add(quiet(s)); now.Before(due) || s.ClassHeld {
+		return Verdict{Record: s.Record, Recheck: due}
+	}
+
+	switch {
+	case s.Failed && s.Replicas == 0:
+		// No pod came up and the autoscaler gave up. Left so, it would stay failed for good.
+		record := counted(s)
+		record.HeldAt = now.UTC()
+		return holdAt(s, record, 0, now)
+	case len(s.Pods.Failures) == 0 && s.readyPods() >= s.Replicas:
+		// The autoscaler wants no new pod, so none will ever prove stable.
+		return Verdict{Step: StepRecovered}
+	default:
+		return Verdict{Record: s.Record}
+	}
+}
+
+// quiet is how long a retry must come to nothing before that is taken as its result.
+func quiet(s Snapshot) time.Duration {
+	return max(s.Settings.StableAfter, minQuiet)
+}
+
+// clearBackoff is the end of rule 1, for a pod that proved stable while later ones failed.
+func clearBackoff(record *guard.Record, stable time.Time) {
+	if record.Retries == 0 || !stable.After(record.RetriedAt) {
+		return
+	}
+	record.Retries = 0
+	if later := talliesAfter(record.Causes, stable); len(later) > 0 {
+		record.Causes = later
+	}
+}

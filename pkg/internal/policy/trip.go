@@ -1,0 +1,59 @@
+package policy
+
+import (
+	"time"
+
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+// freshness is how long a failure that the guard saw happen can trip a revision.
+const freshness = time.Minute
+
+// tripped is rules 2 and 3.
+func tripped(s Snapshot, now time.Time) bool {
+	at := limitReached(s)
+	return s.Replicas > 0 && !at.IsZero() && now.Sub(at) < freshness
+}
+
+// limitReached returns when the guard last saw a failure at or past a limit, or zero.
+func limitReached(s Snapshot) time.Time {
+	// An established revision may lose all its pods once, as it does when a node fails.
+	allowance := 0
+	if s.established() {
+		allowance = int(s.Pods.ReplicasAtFirst)
+		if allowance == 0 {
+			allowance = int(s.Replicas)
+		}
+	}
+	reached := func(count, limit int) bool { return limit > 0 && count >= limit+allowance }
+
+	var at time.Time
+	if reached(s.Pods.Permanent, s.Settings.MaxFailures) || reached(s.Pods.Recent, s.Settings.MaxFailureRate.Count) {
+		at = s.Pods.EndWitnessed
+	}
+	if !s.established() {
+		for _, crash := range s.Pods.Crashes {
+			if reached(int(crash.Restarts), s.Settings.MaxRestarts) && crash.Witnessed.After(at) {
+				at = crash.Witnessed
+			}
+		}
+	}
+	return at
+}
+
+func (s Snapshot) established() bool {
+	return s.Initialized || s.readyPods() > 0
+}
+
+func (s Snapshot) readyPods() int32 {
+	return s.countPods(func(p ledger.LivePod) bool { return p.Ready })
+}
+
+func (s Snapshot) countPods(match func(ledger.LivePod) bool) (n int32) {
+	for _, pod := range s.Pods.Live {
+		if match(pod) {
+			n++
+		}
+	}
+	return n
+}

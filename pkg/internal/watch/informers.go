@@ -1,0 +1,85 @@
+// Package watch gives the controller its informers. They keep only what the guard reads, and trim
+// their first list a page at a time, so memory never holds all of a cluster's pods in full.
+package watch
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	kubeclient "knative.dev/pkg/client/injection/kube/client"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/injection"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	"knative.dev/serving/pkg/client/clientset/versioned"
+	servingclient "knative.dev/serving/pkg/client/injection/client"
+	servingfactory "knative.dev/serving/pkg/client/injection/informers/factory"
+)
+
+// Informers are those that the guard needs beside the injected one of Revisions.
+type Informers struct {
+	// Pods holds values of type *Pod.
+	Pods        cache.SharedIndexInformer
+	Deployments cache.SharedIndexInformer
+	HPAs        cache.SharedIndexInformer
+	Autoscalers cache.SharedIndexInformer
+	Routes      cache.SharedIndexInformer
+}
+
+type informersKey struct{}
+
+func init() {
+	Register(injection.Default)
+}
+
+// Register adds the informers to an injection set, which must already have Serving's factory.
+func Register(set injection.Interface) {
+	set.RegisterInformerFactory(func(ctx context.Context) context.Context {
+		client := servingclient.Get(ctx)
+		// The factory keeps the first informer that it is given for a type, so this is the one that
+		// the generated reconciler gets.
+		servingfactory.Get(ctx).InformerFor(&servingv1.Revision{}, func(versioned.Interface, time.Duration) cache.SharedIndexInformer {
+			return newInformer(ctx, client.ServingV1().Revisions(""), "", &servingv1.Revision{}, trimRevision)
+		})
+		return context.WithValue(ctx, informersKey{}, newInformers(ctx, kubeclient.Get(ctx), client))
+	})
+	set.RegisterFilteredInformers(func(ctx context.Context) (context.Context, []controller.Informer) {
+		all := Get(ctx)
+		return ctx, []controller.Informer{all.Pods, all.Deployments, all.HPAs, all.Autoscalers, all.Routes}
+	})
+}
+
+func newInformers(ctx context.Context, kube kubernetes.Interface, client versioned.Interface) *Informers {
+	const ofRevisions = serving.RevisionUID
+	return &Informers{
+		Pods:        newInformer(ctx, kube.CoreV1().Pods(""), ofRevisions, &corev1.Pod{}, trimPod),
+		Deployments: newInformer(ctx, kube.AppsV1().Deployments(""), ofRevisions, &appsv1.Deployment{}, trimDeployment),
+		HPAs:        newInformer(ctx, kube.AutoscalingV2().HorizontalPodAutoscalers(""), ofRevisions, &autoscalingv2.HorizontalPodAutoscaler{}, trimHPA),
+		Autoscalers: newInformer(ctx, client.AutoscalingV1alpha1().PodAutoscalers(""), "", &autoscalingv1alpha1.PodAutoscaler{}, trimAutoscaler),
+		Routes:      newInformer(ctx, client.ServingV1().Routes(""), "", &servingv1.Route{}, trimRoute),
+	}
+}
+
+// Get returns the informers that injection has set up.
+func Get(ctx context.Context) *Informers {
+	informers, ok := ctx.Value(informersKey{}).(*Informers)
+	if !ok {
+		panic("the context has no informers: it must come from injection")
+	}
+	return informers
+}
+
+// Find returns an object from an informer's cache, or nil.
+func Find[T runtime.Object](informer cache.SharedIndexInformer, namespace, name string) T {
+	// An in-memory store never fails.
+	item, _, _ := informer.GetStore().GetByKey(namespace + "/" + name)
+	object, _ := item.(T)
+	return object
+}

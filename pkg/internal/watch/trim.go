@@ -1,0 +1,127 @@
+package watch
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+// Each trim returns a new object: a pointer into a page would keep the whole page in memory.
+
+// Pod is what the cache keeps of a pod. Nothing that a container wrote is in it.
+type Pod struct {
+	failure.Pod
+	Namespace       string
+	ResourceVersion string
+	// Revision and RevisionUID are empty for a pod that only carries a revision's labels.
+	Revision    string
+	RevisionUID types.UID
+}
+
+// GetObjectMeta gives the cache its key.
+func (p *Pod) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name, UID: p.UID, ResourceVersion: p.ResourceVersion}
+}
+
+// GetObjectKind implements runtime.Object.
+func (*Pod) GetObjectKind() schema.ObjectKind {
+	return schema.EmptyObjectKind
+}
+
+// DeepCopyObject implements runtime.Object.
+func (p *Pod) DeepCopyObject() runtime.Object {
+	clone := *p
+	clone.Failures = slices.Clone(p.Failures)
+	return &clone
+}
+
+func trimPod(pod *corev1.Pod) *Pod {
+	trimmed := &Pod{Pod: failure.Inspect(pod), Namespace: pod.Namespace, ResourceVersion: pod.ResourceVersion}
+	if ledger.Counts(pod) {
+		trimmed.Revision, trimmed.RevisionUID = pod.Labels[serving.RevisionLabelKey], types.UID(pod.Labels[serving.RevisionUID])
+	}
+	return trimmed
+}
+
+func trimRevision(rev *servingv1.Revision) *servingv1.Revision {
+	trimmed := &servingv1.Revision{ObjectMeta: trimMeta(&rev.ObjectMeta)}
+	trimmed.OwnerReferences = nil
+	trimmed.Labels = only(rev.Labels, func(key string) bool {
+		return key == serving.RoutingStateLabelKey || key == serving.ConfigurationLabelKey
+	})
+	trimmed.Status.Status = rev.Status.Status
+	return trimmed
+}
+
+func trimAutoscaler(pa *autoscalingv1alpha1.PodAutoscaler) *autoscalingv1alpha1.PodAutoscaler {
+	return &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: trimMeta(&pa.ObjectMeta), Status: pa.Status}
+}
+
+func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
+	trimmed := &appsv1.Deployment{ObjectMeta: trimMeta(&d.ObjectMeta), Status: d.Status}
+	trimmed.Annotations = nil
+	trimmed.Spec.Replicas = d.Spec.Replicas
+	trimmed.Spec.ProgressDeadlineSeconds = d.Spec.ProgressDeadlineSeconds
+	trimmed.Spec.Template.Annotations = only(d.Spec.Template.Annotations, func(key string) bool { return key == autoscaling.ClassAnnotationKey })
+	trimmed.Status.Conditions = nil
+	for _, c := range d.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
+		}
+	}
+	return trimmed
+}
+
+func trimHPA(hpa *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscaler {
+	return &autoscalingv2.HorizontalPodAutoscaler{
+		ObjectMeta: trimMeta(&hpa.ObjectMeta),
+		Spec:       autoscalingv2.HorizontalPodAutoscalerSpec{MinReplicas: hpa.Spec.MinReplicas, MaxReplicas: hpa.Spec.MaxReplicas},
+	}
+}
+
+func trimRoute(route *servingv1.Route) *servingv1.Route {
+	trimmed := &servingv1.Route{
+		ObjectMeta: metav1.ObjectMeta{Namespace: route.Namespace, Name: route.Name, ResourceVersion: route.ResourceVersion},
+		Spec:       route.Spec,
+	}
+	trimmed.Status.Traffic = route.Status.Traffic
+	return trimmed
+}
+
+func trimMeta(m *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion,
+		DeletionTimestamp: m.DeletionTimestamp, OwnerReferences: m.OwnerReferences,
+		Annotations: only(m.Annotations, func(key string) bool {
+			return strings.HasPrefix(key, guard.AnnotationPrefix) || key == guard.ReleaseAnnotation ||
+				key == autoscaling.ClassAnnotationKey || key == serving.RoutesAnnotationKey
+		}),
+	}
+}
+
+func only(all map[string]string, keep func(key string) bool) (kept map[string]string) {
+	for key, value := range all {
+		if keep(key) {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}

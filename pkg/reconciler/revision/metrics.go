@@ -1,0 +1,157 @@
+package revision
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/system"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
+)
+
+const (
+	meterName    = "revisionguard.dev/revision-guard"
+	metricPrefix = "kn.revision_guard."
+
+	// No attribute may grow with the number of pods or revisions.
+	namespaceKey = attribute.Key("k8s.namespace.name")
+	causeKey     = attribute.Key("cause")
+	stateKey     = attribute.Key("state")
+)
+
+// state is a guard.State, or one of the two that need no record.
+type state string
+
+const (
+	stateHealthy state = "healthy"
+	stateFailing state = "failing"
+)
+
+func stateOf(v policy.Verdict) state {
+	switch {
+	case v.Record != nil:
+		return state(v.Record.State)
+	case v.Health.IsFalse():
+		return stateFailing
+	default:
+		return stateHealthy
+	}
+}
+
+func withState[S ~string](s S) metric.MeasurementOption {
+	return metric.WithAttributes(stateKey.String(string(s)))
+}
+
+// metrics count what the leader does, so that a sum over the replicas counts nothing twice.
+type metrics struct {
+	meter                                      metric.Meter
+	failures, holds, retries, releases, pruned metric.Int64Counter
+	holdLatency                                metric.Float64Histogram
+}
+
+func newMetrics(ctx context.Context) *metrics {
+	m := &metrics{meter: otel.GetMeterProvider().Meter(meterName)}
+	var errs []error
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := m.meter.Int64Counter(metricPrefix+name, metric.WithUnit(unit), metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
+	m.failures = counter("failures", "{failure}", "Pods that ended or were blocked, and container exits")
+	m.holds = counter("holds", "{hold}", "Revisions capped or stopped")
+	m.retries = counter("retries", "{retry}", "Held revisions handed back for another try")
+	m.releases = counter("releases", "{release}", "Holds that ended, by recovery or by a release")
+	m.pruned = counter("pods.pruned", "{pod}", "Dead pods pruned")
+
+	var err error
+	m.holdLatency, err = m.meter.Float64Histogram(metricPrefix+"hold.latency",
+		metric.WithUnit("s"), metric.WithDescription("Time from the failure that tripped a revision to the end of the scale write"),
+		metric.WithExplicitBucketBoundaries(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10))
+	if err := errors.Join(append(errs, err)...); err != nil {
+		logging.FromContext(ctx).Fatalf("Cannot set up metrics: %v", err)
+	}
+
+	// Without a zero before it, a first increase is invisible to rate().
+	m.holds.Add(ctx, 0, withState(guard.StateCapped))
+	m.holds.Add(ctx, 0, withState(guard.StateStopped))
+	for _, c := range []metric.Int64Counter{m.retries, m.releases, m.pruned} {
+		c.Add(ctx, 0)
+	}
+	return m
+}
+
+func (m *metrics) failed(ctx context.Context, namespace string, cause guard.Cause) {
+	m.failures.Add(ctx, 1, metric.WithAttributes(namespaceKey.String(namespace), causeKey.String(string(cause))))
+}
+
+func (m *metrics) stepped(ctx context.Context, s policy.Snapshot, step policy.Step) {
+	switch step {
+	case policy.StepCapped:
+		m.holds.Add(ctx, 1, withState(guard.StateCapped))
+	case policy.StepStopped:
+		m.holds.Add(ctx, 1, withState(guard.StateStopped))
+	case policy.StepRetrying:
+		m.retries.Add(ctx, 1)
+	case policy.StepReleased, policy.StepRecovered:
+		if s.Record != nil || s.ClassHeld {
+			m.releases.Add(ctx, 1)
+		}
+	default:
+	}
+}
+
+func (m *metrics) heldAfter(ctx context.Context, latency time.Duration) {
+	m.holdLatency.Record(ctx, latency.Seconds())
+}
+
+// observeMetrics registers the gauges.
+func (r *reconciler) observeMetrics() error {
+	gauge := func(name, description string, observe func(metric.Int64Observer)) error {
+		_, err := r.metrics.meter.Int64ObservableGauge(metricPrefix+name, metric.WithDescription(description),
+			metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+				observe(o)
+				return nil
+			}))
+		return err
+	}
+	flag := func(is func() bool) func(metric.Int64Observer) {
+		return func(o metric.Int64Observer) {
+			if is() {
+				o.Observe(1)
+			} else {
+				o.Observe(0)
+			}
+		}
+	}
+	return errors.Join(
+		gauge("revisions", "Revisions by state", r.observeStates),
+		gauge("config.valid", "1 if the ConfigMap has no bad value and no unknown key", flag(r.settings.valid)),
+		gauge("leader", "1 on the replica that leads", flag(func() bool {
+			return r.leads(types.NamespacedName{Namespace: system.Namespace(), Name: guard.ConfigName})
+		})),
+	)
+}
+
+func (r *reconciler) observeStates(o metric.Int64Observer) {
+	counts := map[state]int64{
+		stateHealthy: 0, stateFailing: 0, state(guard.StateCapped): 0, state(guard.StateStopped): 0, state(guard.StateRetrying): 0,
+	}
+	for _, m := range r.memories.all() {
+		m.mu.Lock()
+		s := m.state
+		m.mu.Unlock()
+		if s != "" && r.leads(m.key) {
+			counts[s]++
+		}
+	}
+	for s, n := range counts {
+		o.Observe(n, withState(s))
+	}
+}

@@ -1,0 +1,203 @@
+package revision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
+)
+
+// storeInterval spaces the attempts to store a hold's record, each of which can keep the next
+// scale write waiting.
+const storeInterval = 3 * time.Second
+
+var errUnconfirmed = fmt.Errorf("%w, as far as a cache can tell", hold.ErrStale)
+
+// pass is one decision about a revision, and the writes that follow from it.
+type pass struct {
+	*reconciler
+	*memory
+	objects hold.Objects
+	// live is false if the objects come from the caches.
+	live bool
+	// last is true if there will be no other pass after a stale write.
+	last bool
+
+	snapshot policy.Snapshot
+	verdict  policy.Verdict
+	// warnings are what is wrong with the revision's annotations.
+	warnings []warning
+}
+
+func (p *pass) run(ctx context.Context) error {
+	p.decide()
+	p.warn(ctx)
+	defer p.schedule()
+
+	record := p.verdict.Record
+	if p.undone() && p.contest.Waiting(p.now()) {
+		return p.backOff(ctx)
+	}
+	if p.objects.Stored(record) && hold.NewPlan(p.objects, p.verdict, p.sweep).Done(p.objects) {
+		p.unsaved = nil
+		p.announce(ctx)
+		return nil
+	}
+	// A hold with a new record can go ahead on the caches' word, since storing it fails if they are
+	// behind. That saves a round trip, and in a storm a round trip is a pod.
+	if !p.live && (!record.Held() || p.objects.HasRecord(record) || p.objects.Autoscaler == nil) {
+		return errUnconfirmed
+	}
+	if record.Held() {
+		return p.hold(ctx)
+	}
+	return p.handBack(ctx)
+}
+
+func (p *pass) decide() {
+	rev := p.objects.Revision
+	settings, problems := p.settings.load().For(rev.Namespace, rev.Annotations)
+	record, recordErr := p.objects.Record(p.now())
+	if p.unsaved != nil {
+		record = p.unsaved
+	}
+	p.warnings = nil
+	if settings.Mode != config.Disabled {
+		p.warnings = warnings(p.objects, problems, recordErr)
+	}
+
+	p.snapshot = p.objects.Snapshot(settings, record)
+	p.snapshot.Contested = p.contest.Contested(p.now())
+	if nodes := p.cordoned.Load(); nodes != nil {
+		p.snapshot.Cordoned = nodes.names
+	}
+	p.mu.Lock()
+	if record != nil {
+		p.ledger.Clear(record.CountedUntil)
+	}
+	p.snapshot.Pods = p.ledger.Summarize(p.now(), settings)
+	p.mu.Unlock()
+	p.verdict = policy.Decide(p.snapshot, p.now())
+}
+
+func (p *pass) hold(ctx context.Context) error {
+	taking := !p.snapshot.Record.Held()
+	if taking {
+		p.contest.NewHold(p.now())
+	} else if p.undone() {
+		p.contest.Undone(p.now())
+	}
+	if p.unsaved != nil && p.now().Before(p.nextStore) {
+		p.enqueueAfter(p.key, storeInterval)
+		return p.holdUnsaved(ctx)
+	}
+
+	err := p.clients.Store(ctx, &p.objects, p.verdict.Record)
+	if errors.Is(err, hold.ErrStale) && !p.last {
+		return err
+	}
+	if err != nil {
+		p.nextStore = p.now().Add(storeInterval)
+		return errors.Join(err, p.holdUnsaved(ctx))
+	}
+	p.unsaved = nil
+	p.announce(ctx)
+
+	// A pod may have turned Ready in the time that the record took.
+	stored := p.verdict
+	if p.decide(); !p.verdict.Record.Held() {
+		p.verdict = stored
+		return hold.ErrStale
+	}
+	if err := p.scale(ctx, hold.TakePlan(p.verdict)); err != nil {
+		return err
+	}
+	if taking {
+		p.metrics.heldAfter(ctx, p.now().Sub(stored.Record.CountedUntil))
+	}
+	return p.enforce(ctx)
+}
+
+// holdUnsaved scales a revision whose autoscaler cannot be told to let go, as when Knative's webhook
+// is down. The record lives in memory, and the scale is written again each time it is undone.
+func (p *pass) holdUnsaved(ctx context.Context) error {
+	p.unsaved = p.verdict.Record
+	p.announce(ctx)
+	if p.decide(); !p.verdict.Record.Held() {
+		return nil
+	}
+	return p.scale(ctx, hold.ScalePlan(p.verdict))
+}
+
+func (p *pass) scale(ctx context.Context, plan hold.Plan) error {
+	err := p.clients.Enforce(ctx, &p.objects, plan)
+	p.contest.Left(p.objects.Replicas())
+	return err
+}
+
+// undone reports whether something has changed the scale or the class of a stored hold.
+func (p *pass) undone() bool {
+	record := p.verdict.Record
+	if !p.snapshot.Record.Held() || !record.Held() || p.unsaved != nil {
+		return false
+	}
+	replicas := p.objects.Replicas()
+	return p.objects.HasRecord(record) && !p.objects.Stored(record) ||
+		p.objects.Deployment != nil && replicas != p.verdict.Replicas && p.contest.Moved(replicas)
+}
+
+// backOff leaves an undone hold as it is for now, and keeps its record and the report up to date.
+func (p *pass) backOff(ctx context.Context) error {
+	p.enqueueAfter(p.key, p.contest.Next().Sub(p.now()))
+	p.announce(ctx)
+	if !p.objects.HasRecord(p.verdict.Record) {
+		if err := p.clients.Store(ctx, &p.objects, p.verdict.Record); err != nil {
+			return err
+		}
+	}
+	return p.clients.Enforce(ctx, &p.objects, hold.ReportPlan(p.verdict))
+}
+
+// handBack is for every verdict that leaves the autoscaler in charge.
+func (p *pass) handBack(ctx context.Context) error {
+	p.unsaved = nil
+	if err := p.clients.Store(ctx, &p.objects, p.verdict.Record); err != nil {
+		return err
+	}
+	if p.verdict.CleanSlate {
+		p.mu.Lock()
+		p.ledger.Clear(p.now())
+		p.mu.Unlock()
+	}
+	p.announce(ctx)
+	return p.enforce(ctx)
+}
+
+func (p *pass) enforce(ctx context.Context) error {
+	return p.clients.Enforce(ctx, &p.objects, hold.NewPlan(p.objects, p.verdict, p.sweep))
+}
+
+// schedule hands on the work that no hold waits for.
+func (p *pass) schedule() {
+	if at := p.verdict.Recheck; at.After(p.now()) {
+		p.enqueueAfter(p.key, at.Sub(p.now()))
+	}
+
+	p.mu.Lock()
+	p.keepDead, p.state = p.verdict.KeepDead, stateOf(p.verdict)
+	p.wantsCordoned = p.wantsCordoned || blockedByCordons(p.snapshot.Pods) && p.cordonedIsStale()
+	questions := p.ledger.HasQuestions() || len(p.uncounted) > 0 || p.wantsCordoned
+	sweeping := !p.sweepBefore.IsZero()
+	p.mu.Unlock()
+
+	if keep := p.verdict.KeepDead; sweeping || keep != config.KeepAll && p.snapshot.Pods.Dead > keep {
+		p.pruner.queue.AddAfter(p.memory, pruneDelay)
+	}
+	if p.snapshot.Settings.Mode != config.Disabled && questions {
+		p.lookups.queue.Add(p.memory)
+	}
+}
