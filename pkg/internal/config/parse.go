@@ -20,10 +20,9 @@ func Parse(data map[string]string, last *Settings) (Settings, []Problem) {
 		}
 		i := indexOf(name)
 		if i < 0 {
-			closest, edits := nearestKey(name)
+			closest, _ := nearestKey(name)
 			problem := Problem{Key: name, Value: value, Unknown: true, Advice: "the nearest is " + closest}
-			// Whoever wrote "Mode: dry-run" must not get the default, which is to enforce.
-			if mode, _ := parseMode(value); !hasMode && mode != Enforce && (mode == DryRun || closest == modeKey && edits <= maxTypos) {
+			if !hasMode && meansToWeakenMode(name, value) {
 				s.fallBack(modeIndex, last)
 				problem.Advice, problem.Using = "the nearest is "+modeKey, string(s.Mode)
 			}
@@ -39,6 +38,16 @@ func Parse(data map[string]string, last *Settings) (Settings, []Problem) {
 	}
 	sortProblems(problems)
 	return s, problems
+}
+
+// meansToWeakenMode spots an unknown key such as "Mode: dry-run" or "dry-run: true". Whoever wrote
+// that must not get the default, which is to enforce.
+func meansToWeakenMode(name, value string) bool {
+	inName, _ := parseMode(name)
+	inValue, _ := parseMode(value)
+	closest, edits := nearestKey(name)
+	return inName == DryRun || inName == Disabled || inValue == DryRun ||
+		closest == modeKey && edits <= maxTypos && inValue != Enforce
 }
 
 // fallBack settles a key whose value is bad.

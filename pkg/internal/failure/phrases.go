@@ -132,7 +132,7 @@ func (s *summary) storageSetting() string {
 	limit, owner := s.storageLimit()
 	setting := "resources.limits.ephemeral-storage"
 	if strings.HasPrefix(owner, volumePrefix) {
-		return "the sizeLimit of " + owner + around(" above ", limit, "") + ", and " + setting + " to match,"
+		return "the sizeLimit of " + owner + around(" above ", limit, "") + " (and any " + setting + " to match)"
 	}
 	return setting + around(" above ", limit, "")
 }

@@ -1,0 +1,69 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: config-revision-guard
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: revision-guard
+data:
+  _example: |
+    ################################
+    #                              #
+    #    EXAMPLE CONFIGURATION     #
+    #                              #
+    ################################
+
+    # Editing this block changes nothing. It shows each setting with its
+    # default. To change one, copy it out of the block and unindent it, so
+    # that it stands beside _example. The guard needs no restart.
+    #
+    # A service can override each setting but the last, with the annotation
+    # revisionguard.dev/<key> on its revision template.
+
+    # enforce:  hold a revision whose pods keep failing.
+    # dry-run:  report what would be done; change no scale, pod or readiness.
+    # disabled: do nothing.
+    # The last two first release whatever is held.
+    mode: "enforce"
+
+    # Hold a revision once this many of its pods have ended for a permanent
+    # cause. An established revision is allowed as many more as it had
+    # replicas. "0" turns this limit off.
+    max-failures: "3"
+
+    # Hold a new revision once one container has restarted this often for a
+    # permanent cause. "0" turns this limit off.
+    max-restarts: "5"
+
+    # Hold a revision whose pods end this fast, for permanent and transient
+    # causes together. An established revision is allowed as many more as it
+    # had replicas. Write "10/1m" or "2/s". "0" turns this limit off.
+    max-failure-rate: "10/1m"
+
+    # A failure older than this counts toward no limit.
+    failure-window: "30m"
+
+    # A pod that turns Ready and stays so for this long clears the failures
+    # before it, and the back-off.
+    stable-after: "30s"
+
+    # A held revision is retried after retry-delay. The delay doubles with
+    # each failed retry, up to max-retry-delay.
+    retry-delay: "30s"
+    max-retry-delay: "2m"
+
+    # How often to retry a new revision. "auto" retries until its progress
+    # deadline, and "0" makes the first stop final. An established revision
+    # is retried for ever.
+    max-retries: "auto"
+
+    # How many dead pods to keep for each revision: the first and the newest.
+    # "all" never prunes.
+    keep-failed-pods: "3"
+
+    # Changes the kind of a cause to permanent, transient or benign, as in
+    # "OutOfCPU=transient, NodePressureEvicted=permanent".
+    cause-kinds: ""
+
+    # Namespaces in which the guard is disabled, split by commas or lines.
+    excluded-namespaces: ""

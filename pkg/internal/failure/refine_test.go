@@ -1,0 +1,85 @@
+package failure
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// event is one that occurred at each of the given times.
+func event(reason, message, container string, times ...int) corev1.Event {
+	e := corev1.Event{Reason: reason, Message: message, FirstTimestamp: stamp(times[0])}
+	for _, seconds := range times {
+		e.LastTimestamp = stamp(seconds)
+		e.Count++
+	}
+	if container != "" {
+		e.InvolvedObject.FieldPath = "spec.containers{" + container + "}"
+	}
+	return e
+}
+
+func TestRefine(t *testing.T) {
+	const (
+		crashed = "CrashLoop #2 (container user-container, exit code 137)"
+		probed  = "ProbeFailed #2 (container user-container, liveness probe)"
+		watches = "inotify_add_watch /sys/fs/cgroup: no space left on device"
+	)
+	kill := func(container string, times ...int) corev1.Event {
+		return event("Killing", "Container "+container+" failed liveness probe, will be restarted", container, times...)
+	}
+	series := corev1.Event{
+		Reason: "Killing", Message: kill(app, 0).Message, EventTime: metav1.NewMicroTime(at(5)),
+		Series: &corev1.EventSeries{Count: 2, LastObservedTime: metav1.NewMicroTime(at(995))},
+	}
+	// The run lasts from 990 to 1000.
+	crash := pod(container(app, 1, backOff(), exited("Error", 137, 1000)))
+	undated := crash.DeepCopy()
+	undated.Status.ContainerStatuses[0].LastTerminationState.Terminated.StartedAt = metav1.Time{}
+	ended := pod(phase(corev1.PodSucceeded))
+
+	tests := []struct {
+		name   string
+		pod    *corev1.Pod
+		events []corev1.Event
+		want   string
+	}{
+		{"no Events", crash, nil, crashed},
+		{"a kill in this run", crash, []corev1.Event{kill(app, 995)}, probed},
+		{"a startup probe", crash, []corev1.Event{event("Killing", "Container user-container failed startup probe, will be restarted", "", 1000)}, "ProbeFailed #2 (container user-container, startup probe)"},
+		{"the last of several kills", crash, []corev1.Event{kill(app, 10, 995)}, probed},
+		{"a kill folded between others", crash, []corev1.Event{kill(app, 10, 995, 2000)}, probed},
+		{"a series from the newer API", crash, []corev1.Event{series}, probed},
+		{"a kill before and a kill after", crash, []corev1.Event{kill(app, 10, 2000)}, crashed},
+		{"the kill that ended the run before", crash, []corev1.Event{kill(app, 990)}, crashed},
+		{"a kill in a later run", crash, []corev1.Event{kill(app, 1030)}, crashed},
+		{"a recent kill, where the run's start is unknown", undated, []corev1.Event{kill(app, 700)}, probed},
+		{"an old kill, where the run's start is unknown", undated, []corev1.Event{kill(app, 100)}, crashed},
+		{"another container's kill", crash, []corev1.Event{kill("logs", 995)}, crashed},
+		{"a probe's output that poses as a kill", crash, []corev1.Event{event("Unhealthy", kill(app, 0).Message, app, 995)}, crashed},
+		{"an ordinary stop", crash, []corev1.Event{event("Killing", "Stopping container user-container", app, 995)}, crashed},
+		{"watches outrank the probe that they broke", crash, []corev1.Event{kill(app, 995), event("Failed", watches, "", 985)}, "InotifyExhausted #2 (container user-container)"},
+		{"watches ran out long before", crash, []corev1.Event{event("Failed", watches, "", 100)}, crashed},
+		{"another container's watches", crash, []corev1.Event{event("Failed", watches, "logs", 995)}, crashed},
+		{"a block stays a block", pod(container(app, 0, waiting("CreateContainerError", ""), none)), []corev1.Event{event("Failed", watches, app, 500)}, "InotifyExhausted blocks (container user-container)"},
+		{"a precise cause stays", pod(container(app, 0, exited("OOMKilled", 137, 1000), none)), []corev1.Event{kill(app, 995)}, "OOMKilled #1 (container user-container, limit 128Mi)"},
+		{"an eviction that left no reason", ended, []corev1.Event{event("Evicted", overLimit, "", 60), event("Killing", "Stopping container", app, 61)}, "EphemeralStorageExceeded ends (limit 2Mi)"},
+		{"the latest verdict wins", ended, []corev1.Event{event("Preempting", "", "", 70), event("Evicted", overLimit, "", 60)}, "Disrupted ends (preempted)"},
+		{"a finished pod takes no cause of a restart", ended, []corev1.Event{kill(app, 1), event("Failed", watches, "", 1)}, "PodFailed ends (phase Succeeded, with no reason)"},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			before := Inspect(test.pod).Failures[0]
+			after := Refine(before, test.events)
+			if got := brief([]Failure{after})[0]; got != test.want {
+				t.Errorf("Refine() = %s, want %s", got, test.want)
+			}
+			after.Cause, after.Detail = before.Cause, before.Detail
+			if diff := cmp.Diff(before, after); diff != "" {
+				t.Errorf("more than the cause and detail changed:\n%s", diff)
+			}
+		})
+	}
+}
