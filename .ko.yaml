@@ -1,0 +1,9 @@
+defaultBaseImage: gcr.io/distroless/static:nonroot
+
+builds:
+  - id: controller
+    main: ./cmd/controller
+    ldflags:
+      - -s -w
+      # ko refuses .Env.VERSION when the variable is unset; index does not.
+      - -X main.version={{or (index .Env "VERSION") "devel"}}

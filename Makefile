@@ -1,0 +1,36 @@
+# The Knative release that the rig runs: a folder of hack/knative.
+export KNATIVE ?= 1.21
+# A regular expression that picks end-to-end tests.
+RUN ?= .
+# A command that runs the rig once it is compiled, such as `flock FILE` on a shared machine.
+WRAP ?=
+
+# Everything but the race-enabled tests is built as ko builds it, so one build cache serves all.
+GO := CGO_ENABLED=0 go
+
+.PHONY: help demo test test-unit test-e2e rig lint need-go
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: rig ## Play a pod storm without the guard and with it
+	@$(GO) run -trimpath -exec '$(WRAP)' ./test/demo
+
+test: test-unit test-e2e ## Run all tests
+
+test-unit: need-go ## Run the tests that need no rig, with the race detector
+	@command -v "$$(go env CC)" >/dev/null || { echo "error: the race detector needs a C compiler: install gcc" >&2; exit 1; }
+	CGO_ENABLED=1 go test -race $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+
+test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 an older Knative)
+	$(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 25m -parallel 8 -v -exec '$(WRAP)' -run '$(value RUN)' ./test/e2e
+
+rig: ## Fetch and build the programs that the rig runs
+	@hack/build-rig.sh
+
+lint: need-go ## Run the linters
+	@hack/tools.sh golangci-lint
+	CGO_ENABLED=0 GOFLAGS=-trimpath .cache/bin/golangci-lint run --build-tags e2e ./...
+
+need-go:
+	@command -v go >/dev/null || { echo "error: Go is missing: install Go 1.25 or later (https://go.dev/doc/install)" >&2; exit 1; }
