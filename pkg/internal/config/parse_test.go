@@ -31,6 +31,7 @@ func entry(s Settings, key string) string {
 	return e.Value + " (" + e.Source + ")"
 }
 
+//nolint:gocritic // The stray spaces in the map keys are what is tested.
 func TestValuesAsPeopleTypeThem(t *testing.T) {
 	for key, values := range map[string]map[string]string{
 		"mode":             {"Enforce": "enforce", " DRY-RUN\r\n": "dry-run", "DryRun": "dry-run", "dry_run": "dry-run", "disabled\n": "disabled"},

@@ -28,9 +28,9 @@ type Rate struct {
 }
 
 const (
-	// AutoRetries, as MaxRetries, retries a new revision until its progress deadline.
+	// AutoRetries is the MaxRetries that retries a new revision until its progress deadline.
 	AutoRetries = -1
-	// KeepAll, as KeepFailedPods, never prunes.
+	// KeepAll is the KeepFailedPods that never prunes.
 	KeepAll = -1
 )
 

@@ -89,7 +89,7 @@ func TestNothingThatAContainerWroteIsKept(t *testing.T) {
 func TestDetailDoesNotPinItsMessage(t *testing.T) {
 	message := `secret "db" not found` + strings.Repeat(" ", 1<<16)
 	detail := Inspect(pod(container(app, 0, waiting("CreateContainerConfigError", message), none))).Failures[0].Detail
-	if !strings.HasPrefix(message, detail) || unsafe.StringData(detail) == unsafe.StringData(message) { //nolint:gosec // Only addresses are compared.
+	if !strings.HasPrefix(message, detail) || unsafe.StringData(detail) == unsafe.StringData(message) {
 		t.Errorf("Detail = %q, want a copy of the message's start", detail)
 	}
 }
