@@ -35,7 +35,7 @@ conda_package() {
     kubectl) echo "kubernetes-client=$kubernetes" ;;
     etcd) echo etcd ;;
     ko) echo "ko=$ko" ;;
-    promtool) echo prometheus ;;
+    promtool) ;; # conda-forge's prometheus leaves it out.
     golangci-lint) echo "golangci-lint=$golangci_lint" ;;
     go-licenses) echo "go-licenses=$go_licenses" ;;
     *) fail "unknown program $program: see conda_package in $0 for the known ones" ;;
@@ -70,7 +70,7 @@ fetch() {
   echo "Downloading $folder/$file" >&2
   for name in "$sums" "$file"; do
     curl --fail --location --silent --show-error --retry 2 --output "$scratch/$name" "$folder/$name" ||
-      fail "could not download $folder/$name: put $program on PATH, or install micromamba"
+      fail "could not download $folder/$name: install $program and put it on PATH"
   done
   # Kubernetes publishes a bare sum for each file, the others one list of sums and names.
   want=$(awk -v file="$file" 'NF == 1 || $2 == file || $2 == "*" file { print $1; exit }' "$scratch/$sums")
@@ -127,7 +127,7 @@ provide() {
       return
     fi
     for conda in micromamba mamba conda; do
-      if command -v "$conda" >/dev/null; then
+      if [[ -n $package ]] && command -v "$conda" >/dev/null; then
         from_conda "$conda" "$package"
         return
       fi

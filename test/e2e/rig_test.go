@@ -21,8 +21,8 @@ func TestRigScalesToZeroAndBack(t *testing.T) {
 	service := s.Service("app")
 	rev := service.Deploy()
 	service.WaitTraffic(rev, 100)
-	rev.MustServe()
 
+	// With no request yet, the autoscaler has only its scrapes to go by.
 	rev.WaitReplicas(0)
 	s.Eventually("the pod is gone", func() bool { return len(rev.Pods()) == 0 })
 	rev.MustServe()
@@ -115,6 +115,22 @@ func TestRigMovesPodsOffNodes(t *testing.T) {
 	s.Eventually("the shutdown moved it back", readyOn(first, 0))
 }
 
+func TestRigKeepsCordonsApart(t *testing.T) {
+	s := cluster.Serial(t)
+	cluster.Serial(t).Nodes[0].Cordon()
+	rev := s.Service("app").Deploy(rig.Requests(corev1.ResourceCPU, "2000"))
+	var tally string
+	s.Eventually("the scheduler has given up", func() bool {
+		if pods := rev.Pods(); len(pods) > 0 && len(pods[0].Status.Conditions) > 0 {
+			tally = pods[0].Status.Conditions[0].Message
+		}
+		return tally != ""
+	})
+	if !strings.Contains(tally, "2 Insufficient cpu") || strings.Contains(tally, "unschedulable") {
+		t.Errorf("The scheduler says %q, want two full nodes and no cordoned one", tally)
+	}
+}
+
 func TestGuardPodIsRestricted(t *testing.T) {
 	s := cluster.Parallel(t)
 	pods := s.Kube.CoreV1().Pods(rig.SystemNamespace)
@@ -134,8 +150,9 @@ func TestGuardPodIsRestricted(t *testing.T) {
 	}
 }
 
-func TestRigRestartsKnative(t *testing.T) {
+func TestRigRestartsItsPrograms(t *testing.T) {
 	s := cluster.Serial(t)
+	s.Restart(rig.APIServer)
 	s.Restart(rig.KnativePrograms...)
 	rev := s.Service("app").Deploy(rig.MinScale(1))
 	rev.WaitReady()

@@ -10,6 +10,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
@@ -60,20 +61,13 @@ func (r *Rig) writeCredentials(context.Context) error {
 		return err
 	}
 	r.RESTConfig.QPS = -1
-	r.RESTConfig.WarningHandler = logWarnings{r}
+	r.RESTConfig.WarningHandler = rest.NoWarnings{}
 
 	var errs [3]error
 	r.Kube, errs[0] = kubernetes.NewForConfig(r.RESTConfig)
 	r.Serving, errs[1] = serving.NewForConfig(r.RESTConfig)
 	r.Networking, errs[2] = networking.NewForConfig(r.RESTConfig)
 	return errors.Join(errs[:]...)
-}
-
-// logWarnings keeps the API server's warnings out of the tests' output.
-type logWarnings struct{ rig *Rig }
-
-func (l logWarnings) HandleWarningHeader(_ int, _, text string) {
-	l.rig.log.Print("API warning: ", text)
 }
 
 func (r *Rig) writeKubeconfig(address, token, namespace string) (string, error) {

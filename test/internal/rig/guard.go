@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -25,6 +26,8 @@ const guardReplicas = 2
 type replica struct {
 	*process
 	binary string
+	// logChecked is how much of the log takeCrashReport has read.
+	logChecked int
 }
 
 // installGuard applies config/. The Deployment's own pods find no node, and stay Pending.
@@ -76,6 +79,19 @@ func (g *replica) wholeLog() (string, error) {
 		return "", nil
 	}
 	return string(text), err
+}
+
+var crashReport = regexp.MustCompile(`(?ms)^(panic|fatal error): .*`)
+
+// takeCrashReport returns a Go crash that was logged since the last call, which a restart would hide.
+func (g *replica) takeCrashReport() string {
+	text, err := g.wholeLog()
+	if err != nil {
+		return err.Error()
+	}
+	unread := text[g.logChecked:]
+	g.logChecked = len(text)
+	return crashReport.FindString(unread)
 }
 
 // Guard is one replica of the guard.

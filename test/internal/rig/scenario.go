@@ -36,7 +36,14 @@ type Scenario struct {
 func (r *Rig) Parallel(t *testing.T) *Scenario {
 	t.Helper()
 	t.Parallel()
-	return r.newScenario(t)
+	s := r.newScenario(t)
+	t.Cleanup(func() {
+		// A dead guard does no harm, and would pass every test of that.
+		if g := r.guards[0]; r.options.StartGuard && !g.latest().alive() {
+			t.Errorf("The guard has exited. Its log ends:\n%s", lastLines(g.log(), 40))
+		}
+	})
+	return s
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

@@ -44,6 +44,9 @@ func (s *SerialScenario) restore() {
 
 	s.Start(slices.Collect(maps.Keys(s.programs))...)
 	for i, replica := range s.guards {
+		if report := replica.takeCrashReport(); report != "" {
+			s.t.Errorf("%s crashed: %.4000s", replica.name, report)
+		}
 		if i > 0 || !s.options.StartGuard || replica.binary != s.Tool(guard.Component) {
 			s.Guard(i).Stop()
 		}
