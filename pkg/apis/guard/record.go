@@ -90,6 +90,10 @@ func (r *Record) validate() error {
 			return errors.New("one of its causes has no name or no count")
 		}
 	}
+	// Go reads times, such as one in zone +24:00, that it will not write.
+	if _, err := json.Marshal(r); err != nil {
+		return errors.New("one of its times is out of range")
+	}
 	return nil
 }
 

@@ -17,6 +17,10 @@ const (
 	// times are in whole seconds, which is too coarse to order the events of a storm.
 	promptness = 10 * time.Second
 
+	// dyingTime is how long before a pod's end its containers' exits are part of that end. A kubelet
+	// can report them first, which looks like a crash.
+	dyingTime = 30 * time.Second
+
 	// maxUnseenExits bounds the exits that are filled in from a jump in a container's count.
 	maxUnseenExits = 50
 )
@@ -109,6 +113,11 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	if known, ok := l.live[pod.UID]; ok {
 		l.endSpell(known, s.Now, pod.Deleting)
+		for _, exit := range known.exits {
+			if s.Now.Sub(exit.at) < dyingTime {
+				l.unfile(seriesKey{exit.cause, known.Node}, exit.sameExit)
+			}
+		}
 		delete(l.live, pod.UID)
 	}
 	if l.dead == nil {

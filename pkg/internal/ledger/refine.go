@@ -42,21 +42,11 @@ func (l *Ledger) TakeQuestions() []Question {
 
 // Answer moves the failure in question to a more precise cause.
 func (l *Ledger) Answer(q Question, precise failure.Failure) {
-	s := l.series[seriesKey{q.Failure.Cause, q.Failure.Node}]
-	if s == nil || precise.Cause == q.Failure.Cause {
-		return
-	}
-	asked := func(e entry) bool {
-		return e.pod == q.UID && e.container == q.Failure.Container && e.exit == q.Failure.Exit
-	}
-	s.entries = slices.DeleteFunc(s.entries, func(e entry) bool {
-		if !asked(e) {
-			return false
-		}
+	asked := entry{pod: q.UID, container: q.Failure.Container, exit: q.Failure.Exit}.sameExit
+	for _, e := range l.unfile(seriesKey{q.Failure.Cause, q.Failure.Node}, asked) {
 		e.cause = precise.Cause
 		l.file(e, precise)
-		return true
-	})
+	}
 	if pod, ok := l.live[q.UID]; ok {
 		if i := slices.IndexFunc(pod.exits, asked); i >= 0 {
 			pod.exits[i].cause = precise.Cause

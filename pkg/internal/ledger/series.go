@@ -72,6 +72,23 @@ func (l *Ledger) file(e entry, f failure.Failure) {
 	}
 }
 
+func (e entry) sameExit(other entry) bool {
+	return e.pod == other.pod && e.container == other.container && e.exit == other.exit
+}
+
+// unfile takes entries out of a series and returns them.
+func (l *Ledger) unfile(key seriesKey, match func(entry) bool) (taken []entry) {
+	if s := l.series[key]; s != nil {
+		s.entries = slices.DeleteFunc(s.entries, func(e entry) bool {
+			if match(e) {
+				taken = append(taken, e)
+			}
+			return match(e)
+		})
+	}
+	return taken
+}
+
 // after returns the entries that are later than t, oldest first.
 func (s *series) after(t time.Time) []entry {
 	if s.unsorted {

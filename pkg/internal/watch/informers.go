@@ -36,12 +36,7 @@ type Informers struct {
 type informersKey struct{}
 
 func init() {
-	Register(injection.Default)
-}
-
-// Register adds the informers to an injection set, which must already have Serving's factory.
-func Register(set injection.Interface) {
-	set.RegisterInformerFactory(func(ctx context.Context) context.Context {
+	injection.Default.RegisterInformerFactory(func(ctx context.Context) context.Context {
 		client := servingclient.Get(ctx)
 		// The factory keeps the first informer that it is given for a type, so this is the one that
 		// the generated reconciler gets.
@@ -50,7 +45,7 @@ func Register(set injection.Interface) {
 		})
 		return context.WithValue(ctx, informersKey{}, newInformers(ctx, kubeclient.Get(ctx), client))
 	})
-	set.RegisterFilteredInformers(func(ctx context.Context) (context.Context, []controller.Informer) {
+	injection.Default.RegisterFilteredInformers(func(ctx context.Context) (context.Context, []controller.Informer) {
 		all := Get(ctx)
 		return ctx, []controller.Informer{all.Pods, all.Deployments, all.HPAs, all.Autoscalers, all.Routes}
 	})

@@ -33,7 +33,11 @@ const (
 	reasonWriteFailed    = "WriteFailed"
 )
 
-const errorEventInterval = time.Minute
+const (
+	errorEventInterval = time.Minute
+	// maxProblemsTold bounds the Events that one object full of bad settings can cause.
+	maxProblemsTold = 20
+)
 
 // told is what a revision's Events have said, so that none is repeated.
 type told struct {
@@ -127,7 +131,7 @@ func (r *reconciler) tell(ctx context.Context, rev *servingv1.Revision, eventTyp
 }
 
 func warnings(o hold.Objects, problems []config.Problem, recordErr error) (all []warning) {
-	for _, problem := range problems {
+	for _, problem := range problems[:min(len(problems), maxProblemsTold)] {
 		all = append(all, warning{reasonInvalidSetting, problem.String()})
 	}
 	if o.BadRelease() {

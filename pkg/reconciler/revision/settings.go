@@ -89,7 +89,7 @@ func (s *settingsStore) update(cm *corev1.ConfigMap) {
 // announce puts an Event on the ConfigMap for each problem, if this replica leads.
 func (s *settingsStore) announce() {
 	current := s.current.Load()
-	for _, problem := range current.problems {
+	for _, problem := range current.problems[:min(len(current.problems), maxProblemsTold)] {
 		if s.leads(types.NamespacedName{Namespace: current.source.Namespace, Name: current.source.Name}) {
 			s.recorder.Event(current.source, corev1.EventTypeWarning, reasonInvalidSetting, problem.String())
 		}

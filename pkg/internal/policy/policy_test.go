@@ -1,0 +1,325 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/apis"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+var now = time.Date(2026, 3, 2, 14, 0, 0, 0, time.UTC)
+
+func ago(seconds int) time.Time { return now.Add(-time.Duration(seconds) * time.Second) }
+
+type option func(*Snapshot)
+
+func snapshot(options ...option) Snapshot {
+	s := Snapshot{
+		Revision: types.NamespacedName{Namespace: "ns", Name: "app-00001"}, UID: "uid",
+		Settings: config.Defaults(), Replicas: 1, ProgressDeadline: 10 * time.Minute,
+	}
+	for _, o := range options {
+		o(&s)
+	}
+	return s
+}
+
+// failed ends n pods on node "bad", two seconds ago.
+func failed(n int, cause guard.Cause) option {
+	return func(s *Snapshot) {
+		s.Pods.Failures = append(s.Pods.Failures, guard.Tally{Cause: cause, Node: "bad", Count: int32(n), First: ago(2), Last: ago(2)})
+		s.Pods.Recent += n
+		s.Pods.EndWitnessed = ago(2)
+		if failure.KindOf(cause) == failure.Permanent {
+			s.Pods.Permanent += n
+		}
+	}
+}
+
+func crashing(containers int, restarts int32) option {
+	return func(s *Snapshot) {
+		s.Pods.Failures = append(s.Pods.Failures, guard.Tally{Cause: failure.CrashLoop, Count: restarts, First: ago(60), Last: ago(2)})
+		for range containers {
+			s.Pods.Crashes = append(s.Pods.Crashes, ledger.Crash{Restarts: restarts, Witnessed: ago(2)})
+		}
+	}
+}
+
+func pods(n int, pod ledger.LivePod) option {
+	return func(s *Snapshot) {
+		for range n {
+			s.Pods.Live = append(s.Pods.Live, pod)
+		}
+	}
+}
+
+func serving(n int) option { return pods(n, ledger.LivePod{Node: "bad", Ready: true, WasReady: true}) }
+
+func wants(n int32) option { return func(s *Snapshot) { s.Replicas = n } }
+
+// held gives a record whose hold began some seconds ago.
+func held(replicas int32, cause guard.Cause, seconds int) option {
+	return func(s *Snapshot) {
+		s.Record = &guard.Record{
+			Version: 1, RevisionUID: "uid", State: guard.StateCapped, Replicas: replicas, HeldAt: ago(seconds), CountedUntil: ago(seconds),
+			Causes: []guard.Tally{{Cause: cause, Node: "bad", Count: 3, First: ago(seconds), Last: ago(seconds)}},
+		}
+		if replicas == 0 {
+			s.Record.State = guard.StateStopped
+		}
+		s.Replicas, s.ClassHeld, s.Leftover = replicas, true, true
+	}
+}
+
+func retried(times int32, seconds int) option {
+	return func(s *Snapshot) { s.Record.Retries, s.Record.RetriedAt = times, ago(seconds) }
+}
+
+func retrying(seconds int) option {
+	return func(s *Snapshot) {
+		held(0, failure.OutOfCPU, seconds+30)(s)
+		retried(1, seconds)(s)
+		s.Record.State, s.ClassHeld, s.Replicas, s.Failed = guard.StateRetrying, false, 1, true
+	}
+}
+
+func established(s *Snapshot) { s.Initialized = true }
+func reserve(s *Snapshot)     { s.Reserve = true }
+func rolling(s *Snapshot)     { s.Rolling = true }
+func dryRun(s *Snapshot)      { s.Settings.Mode = config.DryRun }
+func disabled(s *Snapshot)    { s.Settings.Mode = config.Disabled }
+func sharesRoute(s *Snapshot) { s.SharesRoute = true }
+
+// outcome puts a verdict in a few words, such as "Stopped: stopped at 0, retry in 30s, fail".
+func outcome(v Verdict) string {
+	var parts []string
+	if v.Record.Held() {
+		parts = append(parts, fmt.Sprintf("%s at %d", v.Record.State, v.Record.Replicas))
+		if v.Replicas != v.Record.Replicas {
+			parts = append(parts, fmt.Sprint("scale ", v.Replicas))
+		}
+		if !v.Record.RetryAt.IsZero() {
+			parts = append(parts, "retry in "+v.Record.RetryAt.Sub(now).String())
+		}
+	} else if v.Record != nil {
+		parts = append(parts, fmt.Sprint("retry ", v.Record.Retries))
+	}
+	if v.Mark != MarkLeave {
+		parts = append(parts, map[Mark]string{MarkFail: "fail", MarkLift: "lift"}[v.Mark])
+	}
+	return strings.Trim(string(v.Step)+": "+strings.Join(parts, ", "), ": ")
+}
+
+func TestRules(t *testing.T) {
+	const cpu, storage, pressure = failure.OutOfCPU, failure.EphemeralStorageExceeded, failure.NodePressureEvicted
+	const stopped = "Stopped: stopped at 0, retry in 30s, fail"
+	elsewhere := ledger.LivePod{Node: "good"}
+	for _, tc := range []struct {
+		name string
+		s    Snapshot
+		want string
+	}{
+		{"two failures are under the limit", snapshot(failed(2, cpu)), ""},
+		{"three failures stop a new revision", snapshot(failed(3, cpu)), stopped},
+		{"max-failures 0 is off", snapshot(failed(9, cpu), func(s *Snapshot) { s.Settings.MaxFailures = 0 }), ""},
+		{"transient failures are under the rate", snapshot(failed(9, pressure)), ""},
+		{"transient failures meet the rate", snapshot(failed(10, pressure)), stopped},
+		{"max-failure-rate 0 is off", snapshot(failed(99, pressure), func(s *Snapshot) { s.Settings.MaxFailureRate.Count = 0 }), ""},
+		{"old dead pods trip nothing", snapshot(failed(99, cpu), func(s *Snapshot) { s.Pods.EndWitnessed = time.Time{} }), ""},
+		{"a failure does not stay fresh", snapshot(failed(99, cpu), func(s *Snapshot) { s.Pods.EndWitnessed = ago(60) }), ""},
+		{"a revision that wants no pods does not trip", snapshot(failed(99, cpu), wants(0)), ""},
+		{"an established revision may lose all its pods", snapshot(failed(22, cpu), wants(20), established), ""},
+		{"an established revision trips past that", snapshot(failed(23, cpu), wants(20), established), stopped},
+		{"the allowance is the scale at the first failure", snapshot(failed(5, cpu), wants(20), established, func(s *Snapshot) { s.Pods.ReplicasAtFirst = 2 }), stopped},
+
+		{"twenty containers that restart twice trip nothing", snapshot(crashing(20, 2), wants(20)), ""},
+		{"one that restarts five times stops a new revision", snapshot(crashing(1, 5)), stopped},
+		{"restarts never trip an established one", snapshot(crashing(1, 500), established), ""},
+
+		{"Ready pods survive, even on the bad node", snapshot(failed(8, cpu), wants(5), serving(2)), "Capped: capped at 2, retry in 30s"},
+		{"pods that were Ready survive", snapshot(failed(3, storage), pods(1, ledger.LivePod{Node: "bad", WasReady: true})), "Capped: capped at 1, retry in 30s"},
+		{"pods starting elsewhere survive a node's fault", snapshot(failed(3, cpu), wants(4), pods(2, elsewhere), pods(1, ledger.LivePod{}), pods(1, ledger.LivePod{Node: "bad"})), "Capped: capped at 2, retry in 30s"},
+		{"they do not survive the workload's, which is not retried", snapshot(failed(3, storage), pods(1, elsewhere)), "Stopped: stopped at 0, fail"},
+		{"a mix of faults is retried", snapshot(failed(1, storage), failed(2, cpu)), stopped},
+		{"a Ready pod that only the Deployment knows is kept", snapshot(failed(3, cpu), func(s *Snapshot) { s.ReadyReplicas = 1 }), "Stopped: stopped at 0, scale 1, retry in 30s"},
+		{"a rolling Deployment with a Ready pod is not held", snapshot(failed(9, cpu), serving(1), rolling), "StormContinues"},
+		{"pods of two templates show a roll", snapshot(failed(9, cpu), serving(1), pods(1, ledger.LivePod{Template: "new"})), "StormContinues"},
+		{"a rolling Deployment with none is", snapshot(failed(3, cpu), rolling), stopped},
+		{"a roll during a cap lowers nothing", snapshot(held(3, cpu, 5), failed(1, cpu), serving(2), rolling, wants(4)), "capped at 3, scale 4, retry in 25s"},
+		{"a shared Route keeps an established revision unmarked", snapshot(failed(4, cpu), established, sharesRoute), "Stopped: stopped at 0, retry in 30s, lift"},
+		{"a new one is marked all the same", snapshot(failed(3, cpu), sharesRoute), stopped},
+
+		{"a cap does not fall for a drain", snapshot(held(3, cpu, 5), serving(1)), "capped at 3, retry in 25s"},
+		{"nor for a restart", snapshot(held(3, cpu, 5), serving(1), crashing(1, 9)), "capped at 3, retry in 25s"},
+		{"it falls for a counted failure", snapshot(held(3, cpu, 5), serving(1), failed(1, cpu)), "capped at 1, retry in 25s"},
+		{"a stop gives way to a pod that turned Ready", snapshot(held(0, cpu, 5), serving(1), wants(1)), "Capped: capped at 1, retry in 25s"},
+		{"a scale by hand is undone", snapshot(held(0, cpu, 5), wants(7)), "stopped at 0, retry in 25s, fail"},
+
+		{"a retry comes when due", snapshot(held(0, cpu, 30)), "Retrying: retry 1"},
+		{"the delay doubles", snapshot(held(0, cpu, 5), retried(1, 6)), "stopped at 0, retry in 55s, fail"},
+		{"up to its limit", snapshot(held(0, cpu, 5), retried(1000, 6), established), "stopped at 0, retry in 1m55s, fail"},
+		{"auto ends at the progress deadline", snapshot(held(0, cpu, 5), func(s *Snapshot) { s.Record.Causes[0].First = ago(580) }), "stopped at 0, fail"},
+		{"max-retries 0 makes the first stop final", snapshot(held(0, cpu, 500), func(s *Snapshot) { s.Settings.MaxRetries = 0 }), "stopped at 0, fail"},
+		{"but never for an established revision", snapshot(held(0, storage, 5000), established, func(s *Snapshot) { s.Settings.MaxRetries = 0 }), "Retrying: retry 1"},
+		{"a capped revision in reserve is released", snapshot(held(2, cpu, 5), serving(2), reserve), "Released: lift"},
+		{"and not capped again", snapshot(failed(9, cpu), serving(1), reserve), ""},
+		{"a stopped one waits", snapshot(held(0, cpu, 5000), established, reserve), "stopped at 0, fail"},
+		{"a retry has a fresh count", snapshot(retrying(5), failed(2, cpu)), "retry 1"},
+		{"a failed retry stops again", snapshot(retrying(5), failed(3, cpu)), "Stopped: stopped at 0, retry in 1m0s, fail"},
+		{"a retry that only the workload fails is the last", snapshot(retrying(5), failed(3, storage)), "Stopped: stopped at 0, fail"},
+		{"a stable pod ends a retry", snapshot(retrying(40), serving(1), func(s *Snapshot) { s.Pods.Stable = ago(35) }), "Recovered: lift"},
+		{"a stable pod between failures clears the back-off", snapshot(held(1, cpu, 5), retried(4, 50), serving(1), func(s *Snapshot) { s.Pods.Stable = ago(40) }), "capped at 1, retry in 25s"},
+		{"a retry that needs no new pod ends", snapshot(retrying(30), serving(1)), "Recovered: lift"},
+		{"one whose pod is still starting goes on", snapshot(retrying(300), pods(1, elsewhere)), "retry 1"},
+		{"one that the autoscaler gave up is stopped, to be retried", snapshot(retrying(700), wants(0), established), "Stopped: stopped at 0, retry in 1m0s, fail"},
+
+		{"the annotation releases", snapshot(held(0, storage, 5), func(s *Snapshot) { s.ReleaseAsked = true }), "Released: lift"},
+		{"a held class with no record is released", snapshot(held(0, cpu, 5), func(s *Snapshot) { s.Record = nil }), "Released: lift"},
+		{"a dry run releases", snapshot(held(0, cpu, 5), dryRun), "Released: lift"},
+		{"so does disabling", snapshot(held(2, cpu, 5), disabled), "Released: lift"},
+		{"a dry run says that it would stop", snapshot(failed(3, cpu), dryRun), "WouldStop"},
+		{"or cap", snapshot(failed(9, cpu), serving(1), dryRun), "WouldCap"},
+		{"disabled does nothing", snapshot(failed(99, cpu), disabled), ""},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			v := Decide(tc.s, now)
+			if got := outcome(v); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+			if pruning := v.KeepDead != config.KeepAll; pruning != (tc.s.Settings.Mode == config.Enforce) {
+				t.Errorf("pruning = %t in mode %s", pruning, tc.s.Settings.Mode)
+			}
+			if v.Record.Held() && !v.Record.RetryAt.IsZero() && (v.Recheck.IsZero() || v.Recheck.After(v.Record.RetryAt)) {
+				t.Errorf("recheck at %v would miss the retry at %v", v.Recheck, v.Record.RetryAt)
+			}
+		})
+	}
+}
+
+func reported(status corev1.ConditionStatus, reason string, seconds int) option {
+	return func(s *Snapshot) {
+		s.Reported = health(status, reason, "as before")
+		s.Reported.LastTransitionTime = apis.VolatileTime{Inner: metav1.NewTime(ago(seconds))}
+	}
+}
+
+func TestReports(t *testing.T) {
+	const cpu = failure.OutOfCPU
+	wasFailing := reported(corev1.ConditionFalse, "OutOfCPU", 10)
+	for _, tc := range []struct {
+		name string
+		s    Snapshot
+		// want is the status and reason, then parts of the message in order.
+		want []string
+	}{
+		{"a revision that never failed gets no condition", snapshot(serving(1)), nil},
+		{"a first failure shows", snapshot(failed(1, cpu)), []string{"False OutOfCPU", "bad rejected 1 pod"}},
+		{"but not ahead of a hold", snapshot(failed(1, cpu), func(s *Snapshot) { s.Pods.Failures[0].First = now }), nil},
+		{"counts are not rewritten for each pod", snapshot(failed(9, cpu), dryRun, reported(corev1.ConditionFalse, "OutOfCPU", 1)), []string{"False OutOfCPU", "as before"}},
+		{"the workload's cause comes first", snapshot(failed(2, cpu), failed(1, failure.EphemeralStorageExceeded)),
+			[]string{"False EphemeralStorageExceeded", "Scaled to zero: 1 pod was evicted", "rejected 2 pods", "Raise", ". Retry 1 at 14:00:30Z"}},
+		{"a final stop says how to release", snapshot(failed(3, failure.EphemeralStorageExceeded)),
+			[]string{"False EphemeralStorageExceeded", "kn revision guard release app-00001 -n ns"}},
+		{"retries add up", snapshot(retrying(5), failed(3, cpu)), []string{"False OutOfCPU", "6 pods", "Retry 2 at"}},
+		{"a dry run says what it would do", snapshot(failed(9, cpu), serving(2), wants(3), dryRun), []string{"False OutOfCPU", "would have capped at 2 replicas"}},
+		{"a roll says that the storm goes on", snapshot(failed(9, cpu), serving(1), rolling), []string{"False OutOfCPU", "The storm goes on"}},
+		{"a contest is told", snapshot(held(0, cpu, 5), func(s *Snapshot) { s.Contested = true }), []string{"False OutOfCPU", "Another controller"}},
+		{"cordoned nodes are named", snapshot(func(s *Snapshot) {
+			s.Pods.Blocked, s.Cordoned = []guard.Tally{{Cause: failure.NodesCordoned, Count: 1, First: ago(5)}}, []string{"node-9"}
+		}), []string{"False NodesCordoned", "node-9"}},
+		{"a quota shows", snapshot(func(s *Snapshot) { s.Refused = &failure.Failure{Cause: failure.PodCreationRefused} }), []string{"False PodCreationRefused"}},
+		{"recovery turns it True", snapshot(wasFailing, serving(1)), []string{"True "}},
+		{"a release proves nothing", snapshot(wasFailing, held(0, cpu, 5), func(s *Snapshot) { s.ReleaseAsked = true }), []string{"Unknown Released"}},
+		{"until a pod is Ready", snapshot(reported(corev1.ConditionUnknown, guard.ReasonReleased, 5), serving(1)), []string{"True "}},
+		{"disabling takes it away", snapshot(wasFailing, failed(1, cpu), disabled), nil},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			got := Decide(tc.s, now).Health
+			if got == nil || tc.want == nil {
+				if got != nil || tc.want != nil {
+					t.Fatalf("got %+v, want %q", got, tc.want)
+				}
+				return
+			}
+			if string(got.Status)+" "+got.Reason != tc.want[0] || got.Severity != apis.ConditionSeverityWarning {
+				t.Errorf("got %+v, want %q", got, tc.want[0])
+			}
+			rest, ok := got.Message, true
+			for _, part := range tc.want[1:] {
+				if _, rest, ok = strings.Cut(rest, part); !ok {
+					t.Fatalf("%q is missing or out of order in: %s", part, got.Message)
+				}
+			}
+		})
+	}
+}
+
+func TestARecordStaysSmallHoweverManyNodesFail(t *testing.T) {
+	record := Decide(snapshot(failed(3, failure.OutOfCPU), func(s *Snapshot) {
+		for i := range 1000 {
+			s.Pods.Failures = append(s.Pods.Failures, guard.Tally{Cause: failure.OutOfCPU, Node: fmt.Sprint(i), Count: 1, First: ago(9), Last: ago(9)})
+		}
+	}), now).Record
+	var total int32
+	for _, tally := range record.Causes {
+		total += tally.Count
+	}
+	if len(record.Causes) != maxNodeTallies+1 || total != 1003 {
+		t.Errorf("%d tallies count %d pods", len(record.Causes), total)
+	}
+}
+
+func TestPruneKeepsTheFirstAndTheNewest(t *testing.T) {
+	var dead []ledger.DeadPod
+	for i, name := range "abcdef" {
+		dead = append(dead, ledger.DeadPod{Name: string(name), Created: ago(10 - i)})
+	}
+	for _, tc := range []struct {
+		keep        int
+		sweepBefore time.Time
+		want        string
+	}{
+		{keep: 3, want: "bcd"}, {keep: 1, want: "bcdef"}, {keep: 0, want: "abcdef"}, {keep: 6}, {keep: config.KeepAll},
+		{config.KeepAll, ago(8), "ab"}, {3, ago(8), "abd"},
+	} {
+		var got string
+		for _, pod := range Prune(dead, tc.keep, tc.sweepBefore) {
+			got += pod.Name
+		}
+		if got != tc.want {
+			t.Errorf("keep %d, sweep before %v: deletes %q, want %q", tc.keep, tc.sweepBefore, got, tc.want)
+		}
+	}
+}
+
+func TestAContestBacksOffAndIsForgotten(t *testing.T) {
+	var c Contest
+	var waits []int
+	at := now
+	for range 12 {
+		c.Undone(at)
+		waits = append(waits, int(c.Next().Sub(at).Seconds()))
+		at = c.Next()
+	}
+	if diff := cmp.Diff([]int{0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 60, 60}, waits); diff != "" {
+		t.Errorf("waits (-want +got):\n%s", diff)
+	}
+	if c.NewHold(at); !c.Contested(at) {
+		t.Error("a retry ended the contest")
+	}
+	at = at.Add(2 * time.Minute)
+	if c.Undone(at); c.Contested(at) || c.Waiting(at) {
+		t.Error("a hold that stood for two minutes is still contested")
+	}
+}

@@ -1,0 +1,392 @@
+package revision
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+)
+
+const (
+	patchAutoscaler  = "patch podautoscalers"
+	autoscalerStatus = "patch podautoscalers/status"
+	patchRevision    = "patch revisions"
+	revisionStatus   = "patch revisions/status"
+	scale            = "patch deployments/scale"
+	deletePod        = "delete pods"
+
+	stopped = "replicas=0 stopped held inactive failed=OutOfCPU"
+)
+
+func storm(f *fixture) { f.fail(3, failure.OutOfCPU) }
+
+func stop(f *fixture) {
+	storm(f)
+	f.reconcile()
+	f.told()
+}
+
+func waitForRetry(f *fixture) {
+	stop(f)
+	f.now = f.now.Add(31 * time.Second)
+}
+
+func release(f *fixture) {
+	stop(f)
+	f.change(releaseAsked)
+}
+
+func TestWrites(t *testing.T) {
+	take := []string{patchAutoscaler, scale, revisionStatus, autoscalerStatus}
+	wake := []string{deletePod, deletePod, deletePod, autoscalerStatus, scale}
+	for _, tc := range []struct {
+		name    string
+		objects []option
+		history func(*fixture)
+		writes  []string
+		state   string
+		events  []string
+	}{{
+		name: "a healthy revision gets no write", history: func(f *fixture) { f.serve(1) }, state: "replicas=1",
+	}, {
+		name:    "a first failure is only reported",
+		history: func(f *fixture) { f.fail(1, failure.OutOfCPU); f.now = f.now.Add(time.Second) },
+		writes:  []string{revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
+	}, {
+		name: "a storm is stopped", history: storm, writes: take, state: stopped, events: []string{"Stopped"},
+	}, {
+		name: "a class that Serving copies is held on the Revision too", objects: []option{explicitClass}, history: storm,
+		writes: slices.Insert(slices.Clone(take), 1, patchRevision), state: stopped, events: []string{"Stopped"},
+	}, {
+		name: "but not where that would restart the pods",
+		objects: []option{explicitClass, func(o *hold.Objects) {
+			o.Deployment.Spec.Template.Annotations = map[string]string{autoscaling.ClassAnnotationKey: autoscaling.KPA}
+		}},
+		history: storm, writes: take, state: stopped, events: []string{"Stopped"},
+	}, {
+		name:    "a cap pins the HPA and leaves readiness alone",
+		objects: []option{scaledTo(5), func(o *hold.Objects) { o.HPA = &autoscalingv2.HorizontalPodAutoscaler{} }},
+		history: func(f *fixture) { f.serve(2); f.fail(8, failure.OutOfCPU) },
+		writes:  []string{patchAutoscaler, scale, "patch horizontalpodautoscalers", revisionStatus},
+		state:   "replicas=2 capped held", events: []string{"Capped"},
+	}, {
+		name:    "a scale by hand is undone",
+		history: func(f *fixture) { stop(f); f.change(scaledTo(3)) },
+		writes:  []string{scale}, state: stopped,
+	}, {
+		name: "a retry keeps the mark and restores the class last", history: waitForRetry,
+		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{patchAutoscaler, revisionStatus}),
+		state:  "replicas=1 retrying failed=OutOfCPU", events: []string{"Retrying"},
+	}, {
+		name: "a release lifts the mark and removes its annotation last", objects: []option{explicitClass}, history: release,
+		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus, patchRevision, patchAutoscaler, patchRevision}),
+		state:  "replicas=1", events: []string{"Released"},
+	}, {
+		name: "a release of an idle, healthy revision does not wake it", objects: []option{scaledTo(0), releaseAsked}, history: func(*fixture) {},
+		writes: []string{patchRevision}, state: "replicas=0", events: []string{"Released"},
+	}, {
+		name:    "a release annotation with another value asks for nothing",
+		history: func(f *fixture) { stop(f); f.change(annotated(guard.ReleaseAnnotation, "false")) },
+		state:   stopped + " asked", events: []string{"InvalidSetting"},
+	}, {
+		name: "a corrupt record is released",
+		history: func(f *fixture) {
+			stop(f)
+			f.change(func(o *hold.Objects) { o.Autoscaler.Annotations[guard.HoldAnnotation] = "{" })
+		},
+		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus, patchAutoscaler}),
+		state:  "replicas=1", events: []string{"InvalidRecord", "Released"},
+	}, {
+		name: "a Revision that carries a record is only reported on", objects: []option{annotated(guard.HoldAnnotation, "{}")},
+		history: func(f *fixture) { storm(f); f.now = f.now.Add(time.Second) },
+		writes:  []string{revisionStatus}, state: "replicas=1", events: []string{"InvalidRecord", "WouldStop"},
+	}, {
+		name: "a bad annotation is told and the cluster's value used", objects: []option{annotated(guard.AnnotationPrefix+"max-failures", "many")},
+		history: storm, writes: take, state: stopped, events: []string{"InvalidSetting", "Stopped"},
+	}, {
+		name:    "the Deployment of an earlier revision of the name is not scaled",
+		objects: []option{func(o *hold.Objects) { o.Deployment.OwnerReferences[0].UID = "earlier" }},
+		history: storm, state: "replicas=1",
+	}} {
+		t.Run(tc.name, func(t *testing.T) {
+			f := newFixture(t, tc.objects...)
+			tc.history(f)
+			if diff := cmp.Diff(tc.writes, f.reconcile()); diff != "" {
+				t.Errorf("writes (-want +got):\n%s", diff)
+			}
+			if again := f.reconcile(); len(again) > 0 {
+				t.Errorf("a second reconcile writes %q", again)
+			}
+			if got := f.state(); got != tc.state {
+				t.Errorf("state is %q, want %q", got, tc.state)
+			}
+			if diff := cmp.Diff(tc.events, f.told()); diff != "" {
+				t.Errorf("Events (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestNoReadComesBeforeTheScaleOfATake(t *testing.T) {
+	f := newFixture(t)
+	storm(f)
+	if requests := f.reconcileCached(); !slices.Equal(requests[:2], []string{patchAutoscaler, scale}) {
+		t.Errorf("the requests are %q", requests)
+	}
+	f.sync()
+	if requests := f.reconcileCached(); len(requests) > 0 {
+		t.Errorf("a hold that stands costs %q", requests)
+	}
+}
+
+func TestAStaleRecordDoesNotStopAReleasedRevision(t *testing.T) {
+	f := newFixture(t)
+	stop(f)
+	stale := f.live()
+	f.change(releaseAsked)
+	f.reconcile()
+
+	f.sync()
+	f.must(f.informers.Autoscalers.GetStore().Update(stale.Autoscaler))
+	f.reconcileCached()
+	if got := f.state(); got != "replicas=1" {
+		t.Errorf("state is %q", got)
+	}
+}
+
+func TestACacheWithNoRecordYetDoesNotReleaseAHold(t *testing.T) {
+	f := newFixture(t)
+	stale := f.live()
+	stop(f)
+
+	f.sync()
+	f.must(f.informers.Autoscalers.GetStore().Update(stale.Autoscaler))
+	f.reconcileCached()
+	if got := f.state(); got != stopped {
+		t.Errorf("state is %q", got)
+	}
+}
+
+func TestAPodThatTurnsReadyDuringATakeIsKept(t *testing.T) {
+	f := newFixture(t)
+	storm(f)
+	f.refuse = func(string) error {
+		f.refuse = nil
+		f.serve(1)
+		return nil
+	}
+	if writes := f.reconcile(); slices.Contains(writes, scale) {
+		t.Errorf("the writes are %q", writes)
+	}
+	if f.reconcile(); f.state() != "replicas=1 capped held" {
+		t.Errorf("state is %q", f.state())
+	}
+}
+
+func TestAnyHalfDoneWorkConverges(t *testing.T) {
+	for name, history := range map[string]func(*fixture){"take": storm, "retry": waitForRetry, "release": release} {
+		whole := newFixture(t, explicitClass)
+		history(whole)
+		writes := whole.reconcile()
+		for done := 1; done < len(writes); done++ {
+			t.Run(fmt.Sprint(name, " after write ", done), func(t *testing.T) {
+				f, left := newFixture(t, explicitClass), done
+				history(f)
+				f.refuse = func(request string) error {
+					if !strings.HasPrefix(request, "get ") {
+						if left--; left < 0 {
+							return errors.New("the guard is dead")
+						}
+					}
+					return nil
+				}
+				f.reconcile()
+				f.refuse = nil
+				f.restart()
+				f.reconcile()
+				if f.state() != whole.state() {
+					t.Errorf("state is %q, want %q", f.state(), whole.state())
+				}
+			})
+		}
+	}
+}
+
+func TestAStormIsScaledDownWhateverItsRecordMeets(t *testing.T) {
+	for name, err := range map[string]error{
+		"a webhook that is down": apierrs.NewInternalError(errors.New("failed calling webhook")),
+		"endless conflicts":      apierrs.NewConflict(corev1.Resource("x"), "x", errors.New("again")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.refuse = func(request string) error {
+				if strings.HasPrefix(request, "patch ") && request != scale {
+					return err
+				}
+				return nil
+			}
+			storm(f)
+			for undone := range 10 {
+				if f.reconcile(); f.state() != "replicas=0" {
+					t.Fatalf("after %d undoings, state is %q", undone, f.state())
+				}
+				f.change(scaledTo(1))
+			}
+			f.refuse, f.now = nil, f.now.Add(storeInterval)
+			if f.reconcile(); f.state() != stopped {
+				t.Errorf("afterwards, state is %q", f.state())
+			}
+		})
+	}
+}
+
+func TestAContestedHoldBacksOff(t *testing.T) {
+	f := newFixture(t)
+	stop(f)
+	scales := 0
+	for range 100 {
+		f.now = f.now.Add(100 * time.Millisecond)
+		f.change(scaledTo(1))
+		if slices.Contains(f.reconcile(), scale) {
+			scales++
+		}
+	}
+	message := f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy).Message
+	if told := f.told(); scales != 8 || !strings.Contains(message, "Another controller") || !slices.Equal(told, []string{"HoldContested"}) {
+		t.Errorf("%d scale writes in 10s, Events %q, message %q", scales, told, message)
+	}
+}
+
+func TestAStandbyWritesNothingAndHasTheCounts(t *testing.T) {
+	f := newFixture(t)
+	storm(f)
+	if err := f.ObserveKind(f.ctx, f.live().Revision); err != nil || len(f.requests) > 0 {
+		t.Errorf("error %v, requests %q", err, f.requests)
+	}
+	if f.reconcile(); f.state() != stopped {
+		t.Errorf("as leader, state is %q", f.state())
+	}
+}
+
+func TestNothingIsDecidedOnHalfOfTheFirstList(t *testing.T) {
+	f := newFixture(t)
+	f.podsSynced = func() bool { return false }
+	storm(f)
+	if writes := f.reconcile(); len(writes) > 0 {
+		t.Errorf("the writes are %q", writes)
+	}
+}
+
+func TestPruningTakesTurnsAndKeepsTheCount(t *testing.T) {
+	f := newFixture(t, annotated(guard.AnnotationPrefix+"max-failures", "0"), annotated(guard.AnnotationPrefix+"max-failure-rate", "0"))
+	f.pruner.pace.SetLimit(1e6)
+	f.fail(pruneBatch+5, failure.OutOfCPU)
+	f.reconcile()
+	for turn, want := range []int{pruneBatch, 2, 0} {
+		f.requests = nil
+		if err := f.prune(f.ctx, f.memory()); err != nil || len(f.requests) != want {
+			t.Errorf("turn %d: error %v, %d requests, want %d", turn, err, len(f.requests), want)
+		}
+	}
+	if sum := f.memory().ledger.Summarize(f.now, config.Defaults()); sum.Permanent != pruneBatch+5 || sum.Dead != 3 {
+		t.Errorf("%d failures count and %d pods are left", sum.Permanent, sum.Dead)
+	}
+}
+
+func TestABacklogDoesNotDelayAHandBack(t *testing.T) {
+	f := newFixture(t, annotated(guard.AnnotationPrefix+"keep-failed-pods", "all"))
+	f.pruner.pace.SetLimit(1e6)
+	f.fail(2*pruneBatch-3, failure.OutOfCPU)
+	release(f)
+	if writes := f.reconcile(); slices.Contains(writes, deletePod) || f.state() != "replicas=1" {
+		t.Errorf("state is %q after %q", f.state(), writes)
+	}
+	f.fail(1, failure.OutOfCPU)
+	for range 3 {
+		f.must(f.prune(f.ctx, f.memory()))
+	}
+	if left := f.memory().ledger.DeadPods(); len(left) != 1 {
+		t.Errorf("the pruner leaves %v, want only the pod that failed since", left)
+	}
+}
+
+func TestAnEventMakesTheReasonPrecise(t *testing.T) {
+	f := newFixture(t)
+	f.fail(1, failure.PodFailed)
+	f.must(f.kube.Tracker().Add(&corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "e"}, InvolvedObject: corev1.ObjectReference{UID: "pod-1"},
+		Reason: "Evicted", Message: "Pod ephemeral local storage usage exceeds the total limit of containers 2Mi. ", LastTimestamp: metav1.NewTime(f.now),
+	}))
+	f.must(f.lookUp(f.ctx, f.memory()))
+	f.now = f.now.Add(time.Second)
+	f.reconcile()
+	if got := f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy).GetReason(); got != "EphemeralStorageExceeded" {
+		t.Errorf("the reason is %q", got)
+	}
+}
+
+func TestADeletedRevisionIsForgottenWithItsLastPod(t *testing.T) {
+	f := newFixture(t)
+	pod, key := f.deadPod(failure.OutOfCPU), types.NamespacedName{Namespace: namespace, Name: revisionName}
+	f.podHandler().OnAdd(pod, false)
+	if f.must(f.ObserveDeletion(f.ctx, key)); len(f.memories.all()) != 1 {
+		t.Error("a revision that the cache may not have yet has lost its counts")
+	}
+	f.podHandler().OnDelete(pod)
+	if f.must(f.ObserveDeletion(f.ctx, key)); len(f.memories.byName) != 0 {
+		t.Error("it is remembered")
+	}
+}
+
+func TestABadSettingKeepsItsLastGoodValue(t *testing.T) {
+	f := newFixture(t)
+	for _, value := range []string{"7", "many"} {
+		f.settings.update(&corev1.ConfigMap{Data: map[string]string{"max-failures": value}})
+	}
+	if got, told := f.settings.load().MaxFailures, f.told(); got != 7 || f.settings.valid() || !slices.Equal(told, []string{"InvalidSetting"}) {
+		t.Errorf("max-failures is %d, valid is %t, Events are %q", got, f.settings.valid(), told)
+	}
+}
+
+// BenchmarkOneMoreFailure is the work from a pod's event to the first request of its reconcile, in
+// a dry run, where a storm goes on. The oldest pod leaves the window and is deleted as each new one
+// fails, so that the number of dead pods stays as named.
+func BenchmarkOneMoreFailure(b *testing.B) {
+	for _, dead := range []int{10, 10_000} {
+		b.Run(fmt.Sprint("dead=", dead), func(b *testing.B) {
+			f := newFixture(b, annotated(guard.AnnotationPrefix+"mode", "dry-run"))
+			step := config.Defaults().FailureWindow / time.Duration(dead)
+			rev, m := f.live().Revision, f.memory()
+			failOne := func() {
+				f.now = f.now.Add(step)
+				f.fail(1, failure.OutOfCPU)
+			}
+			for range dead {
+				failOne()
+			}
+			for b.Loop() {
+				failOne()
+				m.ledger.Remove(types.UID(fmt.Sprint("pod-", f.pods-dead)), f.now)
+				p := pass{reconciler: f.reconciler, memory: m, objects: f.cached(rev)}
+				if err := p.run(f.ctx); !errors.Is(err, errUnconfirmed) {
+					b.Fatalf("the pass ends with %v, and should have come to its first write", err)
+				}
+			}
+		})
+	}
+}
