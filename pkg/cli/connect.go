@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+)
+
+var errNoCluster = errors.New("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context")
+
+func (p *plugin) dial() (*cluster.Client, error) {
+	restConfig, err := p.kube.ToRESTConfig()
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	// With nothing to go by, client-go falls back to a port on this machine.
+	if restConfig.Host == clientcmd.ClusterDefaults.Server && *p.kube.APIServer == "" && *p.kube.Context == "" {
+		if raw, err := p.kube.ToRawKubeConfigLoader().RawConfig(); err == nil && raw.CurrentContext == "" {
+			return nil, errNoCluster
+		}
+	}
+	restConfig.UserAgent = "kn-revision-guard/" + p.version
+	return cluster.New(restConfig, p.knativeNamespace)
+}
+
+// open connects, and returns the namespace to work in.
+func (p *plugin) open() (namespace string, err error) {
+	if p.client, err = p.connect(); err != nil {
+		return "", err
+	}
+	namespace, _, err = p.kube.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}
+
+// selectAll falls back to the user's own namespace if the others are out of reach.
+func (p *plugin) selectAll(ctx context.Context, everywhere bool) (cluster.Selection, error) {
+	namespace, err := p.open()
+	if err != nil {
+		return cluster.Selection{}, err
+	}
+	if !everywhere {
+		return p.client.All(ctx, namespace)
+	}
+	selection, err := p.client.All(ctx, metav1.NamespaceAll)
+	if apierrs.IsForbidden(err) {
+		if selection, err = p.client.All(ctx, namespace); err == nil {
+			p.client.Note("you may not list revisions across namespaces, so all but namespace %s are left out", namespace)
+		}
+	}
+	return selection, err
+}
+
+func (p *plugin) diagnose(ctx context.Context, s cluster.Selection, settings config.Settings, curious func(*diagnosis.Pod) bool) []diagnosis.Revision {
+	subjects := p.client.Survey(ctx, s, curious)
+	now := p.client.Now()
+	revisions := make([]diagnosis.Revision, len(subjects))
+	for i, subject := range subjects {
+		revisions[i] = diagnosis.Diagnose(subject, settings, now)
+	}
+	return revisions
+}
+
+// checkController warns if none is running.
+func (p *plugin) checkController(ctx context.Context) cluster.Liveness {
+	liveness, evidence := p.client.Controller(ctx)
+	if liveness == cluster.NotRunning {
+		p.client.Note("no Revision Guard controller is running (%s): no storm will be stopped, and no hold retried or released", evidence)
+	}
+	return liveness
+}

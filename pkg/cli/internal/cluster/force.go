@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
+)
+
+const (
+	// settleTime is how long Serving gets to write back a stale copy of what was removed.
+	settleTime = time.Second
+	maxRounds  = 5
+	// maxSwept keeps a backlog of dead pods from delaying a release.
+	maxSwept = 500
+)
+
+// Marked reports whether anything of the guard's is on a revision.
+func (c *Client) Marked(o hold.Objects) bool {
+	return c.Held(o) || o.BadRelease() || o.Revision.Status.GetCondition(guard.ConditionPodsHealthy) != nil
+}
+
+// Force does the controller's part of a release, and leaves nothing of the guard's on a revision:
+// with no controller, nobody would keep its condition true. Each revision may take up to timeout.
+func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
+	outcomes := make([]Outcome, len(objects))
+	unsettled := make([]bool, len(objects))
+	for i, o := range objects {
+		outcomes[i], unsettled[i] = c.outcomeFor(o), true
+		outcomes[i].Result = NotHeld
+	}
+	for round := 1; ; round++ {
+		inParallel(len(objects), func(i int) {
+			if !unsettled[i] {
+				return
+			}
+			wrote, err := c.handBack(ctx, objects[i], timeout)
+			switch unsettled[i] = wrote && err == nil && round < maxRounds; {
+			case err != nil:
+				outcomes[i].fail(err)
+			case wrote && round == maxRounds:
+				outcomes[i].fail(errors.New("something keeps putting the guard's marks back: its controller, or a held class in the service's template"))
+			case wrote && outcomes[i].Was != "":
+				outcomes[i].Result = Released
+			case wrote:
+				outcomes[i].Result = Cleaned
+			}
+		})
+		if !slices.Contains(unsettled, true) {
+			return outcomes
+		}
+		time.Sleep(settleTime)
+	}
+}
+
+// handBack tries until its writes rest on objects that were current.
+func (c *Client) handBack(ctx context.Context, o hold.Objects, timeout time.Duration) (wrote bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for delay := pollInterval / 10; ; delay = min(2*delay, settleTime) {
+		if o, err = c.Refresh(ctx, o); err != nil || !c.Marked(o) {
+			return wrote, err
+		}
+		wrote = true
+		switch err = c.erase(ctx, &o); {
+		case apierrs.IsInternalError(err), errors.Is(err, context.DeadlineExceeded):
+			return wrote, fmt.Errorf("%w; check that the API server and Knative's webhook are up, and run this again", err)
+		case !errors.Is(err, hold.ErrStale):
+			return wrote, err
+		}
+		select {
+		case <-ctx.Done():
+			return wrote, fmt.Errorf("gave up after %s: %v", timeout, err) //nolint:errorlint // A NotFound within is not the Revision's.
+		case <-time.After(delay):
+		}
+	}
+}
+
+func (c *Client) erase(ctx context.Context, o *hold.Objects) error {
+	settings := config.Defaults()
+	settings.Mode = config.Disabled
+	record, _ := o.Record(c.Now())
+	snapshot := o.Snapshot(settings, record)
+	snapshot.ReleaseAsked = true
+	verdict := policy.Decide(snapshot, c.Now())
+
+	if err := c.Store(ctx, o, verdict.Record); err != nil {
+		return err
+	}
+	if err := c.Enforce(ctx, o, hold.NewPlan(*o, verdict, func() []ledger.DeadPod { return c.deadPods(ctx, o) })); err != nil {
+		return err
+	}
+	if o.BadRelease() {
+		return c.WithdrawRelease(ctx, o)
+	}
+	return nil
+}
+
+func (c *Client) deadPods(ctx context.Context, o *hold.Objects) []ledger.DeadPod {
+	var book ledger.Ledger
+	pods := c.pods(ctx, selectOne(o.Revision))[podOwner{o.Revision.Namespace, o.Revision.UID}]
+	for i := range pods {
+		book.Observe(&pods[i].Pod, ledger.Sighting{Now: c.Now()})
+	}
+	dead := book.DeadPods()
+	if len(dead) > maxSwept {
+		c.Note("revision %s has %d dead pods, and only %d are deleted", o.Revision.Name, len(dead), maxSwept)
+	}
+	return dead[:min(len(dead), maxSwept)]
+}

@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+)
+
+// leaseSlack allows for a standby's taking over, and for clocks.
+const leaseSlack = 5 * time.Second
+
+// Liveness says whether a controller is running.
+type Liveness string
+
+// The answers.
+const (
+	Running    Liveness = "running"
+	NotRunning Liveness = "not-running"
+	Unknown    Liveness = "unknown"
+)
+
+// Controller reads the guard's Lease. For NotRunning it also gives the evidence.
+func (c *Client) Controller(ctx context.Context) (Liveness, string) {
+	lease, err := c.Kube.CoordinationV1().Leases(c.KnativeNamespace).Get(ctx, guard.LeaseName, metav1.GetOptions{})
+	switch {
+	case apierrs.IsNotFound(err):
+		return NotRunning, fmt.Sprintf("it has no Lease %s; see --knative-namespace", In(c.KnativeNamespace))
+	case err != nil:
+		c.without(err, "read the guard's Lease "+In(c.KnativeNamespace), "there is no telling whether its controller runs")
+		return Unknown, ""
+	case ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil:
+		return NotRunning, "nobody holds its Lease"
+	}
+	renewed := lease.Spec.RenewTime.Time
+	if life := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second; c.Now().Sub(renewed) > life+leaseSlack {
+		return NotRunning, "its Lease was last renewed at " + renewed.UTC().Format(time.RFC3339)
+	}
+	return Running, ""
+}
+
+// ConfigMap reads the guard's ConfigMap.
+func (c *Client) ConfigMap(ctx context.Context) (*corev1.ConfigMap, error) {
+	cm, err := c.Kube.CoreV1().ConfigMaps(c.KnativeNamespace).Get(ctx, guard.ConfigName, metav1.GetOptions{})
+	switch {
+	case apierrs.IsNotFound(err):
+		return nil, fmt.Errorf("there is no ConfigMap %s %s: install the guard, or see --knative-namespace", guard.ConfigName, In(c.KnativeNamespace))
+	case err != nil:
+		return nil, failed("read ConfigMap "+guard.ConfigName+" "+In(c.KnativeNamespace), err)
+	}
+	return cm, nil
+}
+
+// Settings returns the cluster's settings. If they cannot be read it returns the defaults, and false.
+func (c *Client) Settings(ctx context.Context) (config.Settings, bool) {
+	cm, err := c.Kube.CoreV1().ConfigMaps(c.KnativeNamespace).Get(ctx, guard.ConfigName, metav1.GetOptions{})
+	switch {
+	case apierrs.IsNotFound(err):
+		return config.Defaults(), true
+	case err != nil:
+		c.without(err, "read ConfigMap "+guard.ConfigName+" "+In(c.KnativeNamespace), "the default settings are assumed")
+		return config.Defaults(), false
+	}
+	settings, problems := config.Parse(cm.Data, nil)
+	for _, problem := range problems {
+		if problem.Using != "" {
+			// Only the controller knows which value it last accepted.
+			problem.Using += " here, though a running controller keeps its last good value"
+		}
+		c.Note("%s: %s", guard.ConfigName, problem)
+	}
+	return settings, true
+}

@@ -1,0 +1,203 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+)
+
+const (
+	pollInterval = 250 * time.Millisecond
+	// workers is how many revisions are written to at once.
+	workers = 8
+)
+
+// Result is what became of a release.
+type Result string
+
+// The results.
+const (
+	Released Result = "released"
+	// HeldAgain is a revision that was released, and failed again before that was seen.
+	HeldAgain Result = "held-again"
+	NotHeld   Result = "not-held"
+	// Cleaned is a revision that was not held, and had the guard's condition or annotation removed.
+	Cleaned Result = "cleaned"
+	Deleted Result = "deleted"
+	Failed  Result = "failed"
+)
+
+// Outcome is the result for one revision.
+type Outcome struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	// Was is the state of its hold before, if it had one.
+	Was    guard.State `json:"was,omitempty"`
+	Result Result      `json:"result"`
+	Error  string      `json:"error,omitempty"`
+}
+
+func (c *Client) outcomeFor(o hold.Objects) Outcome {
+	return Outcome{Name: o.Revision.Name, Namespace: o.Revision.Namespace, Was: diagnosis.HoldOf(o, c.Now())}
+}
+
+func (o *Outcome) fail(err error) {
+	if o.Result = Deleted; !apierrs.IsNotFound(err) {
+		o.Result, o.Error = Failed, err.Error()
+	}
+}
+
+// Held reports whether the controller has anything to hand back: a record, a held class or a mark.
+func (c *Client) Held(o hold.Objects) bool {
+	return diagnosis.HoldOf(o, c.Now()) != "" || !o.Stored(nil) || releaseAsked(o)
+}
+
+func releaseAsked(o hold.Objects) bool {
+	return o.Snapshot(config.Settings{}, nil).ReleaseAsked
+}
+
+// Release asks the controller to release each revision, and waits for it to do so.
+func (c *Client) Release(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
+	outcomes := make([]Outcome, len(objects))
+	inParallel(len(objects), func(i int) {
+		if outcomes[i] = c.outcomeFor(objects[i]); !c.Held(objects[i]) {
+			outcomes[i].Result = NotHeld
+		} else if err := c.ask(ctx, objects[i]); err != nil {
+			outcomes[i].fail(err)
+		}
+	})
+
+	for deadline := time.Now().Add(timeout); ; time.Sleep(pollInterval) {
+		late := time.Now().After(deadline)
+		inParallel(len(objects), func(i int) {
+			if outcomes[i].Result != "" {
+				return
+			}
+			result, err := c.progress(ctx, objects[i])
+			switch outcomes[i].Result = result; {
+			case err != nil && (late || apierrs.IsNotFound(err)):
+				outcomes[i].fail(err)
+			case result == "" && late:
+				outcomes[i].fail(fmt.Errorf("the controller has not released it after %s; the request stands, and --force needs no controller", timeout))
+			}
+		})
+		if !anyPending(outcomes) {
+			return outcomes
+		}
+	}
+}
+
+func anyPending(outcomes []Outcome) bool {
+	for i := range outcomes {
+		if outcomes[i].Result == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// ask makes the request. Before Knative 1.21 the annotation restarts a revision's pods, so where
+// it may, the record is deleted instead: the controller releases a hold that has none.
+func (c *Client) ask(ctx context.Context, o hold.Objects) error {
+	if releaseAsked(o) {
+		return nil
+	}
+	restarts, sure := annotationRestartsPods(o)
+	if restarts && diagnosis.HoldOf(o, c.Now()) != guard.StateStopped {
+		if o.Autoscaler != nil {
+			if err := c.deleteRecord(ctx, o); !apierrs.IsForbidden(err) {
+				return err
+			}
+		}
+		if sure {
+			return fmt.Errorf("this Knative is older than 1.21, so a release would restart its pods unless you may patch PodAutoscalers; "+
+				"to accept that, run: kubectl annotate revision %s -n %s %s=%s", o.Revision.Name, o.Revision.Namespace, guard.ReleaseAnnotation, guard.ReleaseNow)
+		}
+		c.Note("if this Knative is older than 1.21, the release restarts the pods of %s, since you may not patch PodAutoscalers", o.Revision.Name)
+	}
+	return c.AskRelease(ctx, &o)
+}
+
+// annotationRestartsPods looks at whether Serving copies autoscaling annotations into the pod
+// template, as it did before 1.21. For a revision with none there is no telling.
+func annotationRestartsPods(o hold.Objects) (restarts, sure bool) {
+	if o.Deployment == nil {
+		return true, false
+	}
+	for key := range o.Revision.Annotations {
+		if strings.HasPrefix(key, autoscaling.GroupName+"/") && key != guard.ReleaseAnnotation {
+			_, copied := o.Deployment.Spec.Template.Annotations[key]
+			return copied, true
+		}
+	}
+	return true, false
+}
+
+func (c *Client) deleteRecord(ctx context.Context, o hold.Objects) (err error) {
+	for backoff := (wait.Backoff{Duration: pollInterval / 5, Factor: 2, Steps: 5}); ; time.Sleep(backoff.Step()) {
+		if err = c.Store(ctx, &o, nil); !errors.Is(err, hold.ErrStale) || backoff.Steps == 0 {
+			return err
+		}
+		if o, err = c.Refresh(ctx, o); err != nil {
+			return err
+		}
+	}
+}
+
+// progress returns no result while the release is under way.
+func (c *Client) progress(ctx context.Context, before hold.Objects) (Result, error) {
+	namespace, name := before.Revision.Namespace, before.Revision.Name
+	now := hold.Objects{Deployment: before.Deployment}
+	var err error
+	if now.Revision, err = c.Serving.ServingV1().Revisions(namespace).Get(ctx, name, metav1.GetOptions{}); err != nil {
+		return "", failed("read revision "+name, err)
+	}
+	switch {
+	case now.Revision.UID != before.Revision.UID:
+		return Deleted, nil
+	case releaseAsked(now):
+		return "", nil
+	case before.Autoscaler == nil:
+		// Removing the annotation is the controller's last step.
+		return Released, nil
+	}
+	if pa, err := c.Serving.AutoscalingV1alpha1().PodAutoscalers(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+		now.Autoscaler = pa
+	} else if !apierrs.IsNotFound(err) {
+		return "", failed("read PodAutoscaler "+name, err)
+	}
+
+	// The old record is gone by now, whichever way the release was asked for.
+	if record, _ := now.Record(c.Now()); record != nil {
+		return HeldAgain, nil
+	}
+	if c.Held(now) {
+		return "", nil
+	}
+	return Released, nil
+}
+
+func inParallel(n int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for i := range n {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	_ = group.Wait() // None returns an error.
+}

@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+)
+
+var errNoKnative = errors.New("this cluster has no Knative Serving (it does not serve " + servingv1.SchemeGroupVersion.String() + "): check --context")
+
+// Selection is some revisions, and how to list what belongs to them.
+type Selection struct {
+	Revisions []*servingv1.Revision
+	// Namespace is empty for all.
+	Namespace string
+	// Service is set if a service was named.
+	Service string
+	// labels selects their pods, Deployments and PodAutoscalers.
+	labels string
+}
+
+// All selects the revisions of a namespace, or of all.
+func (c *Client) All(ctx context.Context, namespace string) (Selection, error) {
+	revisions, err := c.listRevisions(ctx, namespace, "")
+	return Selection{Revisions: revisions, Namespace: namespace, labels: serving.RevisionUID}, err
+}
+
+// Find selects a revision or, if there is none of that name, a service's revisions. As with
+// kubectl, the name may begin with its type.
+func (c *Client) Find(ctx context.Context, namespace, target string) (Selection, error) {
+	kinds, name, err := parseTarget(target)
+	if err != nil {
+		return Selection{}, err
+	}
+	missing := fmt.Errorf("there is no %s named %q %s", strings.Join(kinds, " or "), name, In(namespace))
+	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(validation.IsValidLabelValue(name)) > 0 {
+		return Selection{}, missing
+	}
+
+	if slices.Contains(kinds, kindRevision) {
+		rev, err := c.Serving.ServingV1().Revisions(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			return selectOne(rev), nil
+		} else if !apierrs.IsNotFound(err) {
+			return Selection{}, failed("read revisions "+In(namespace), err)
+		}
+	}
+	// This also tells a missing revision from a missing API.
+	labels := serving.ServiceLabelKey + "=" + name
+	revisions, err := c.listRevisions(ctx, namespace, labels)
+	switch {
+	case err != nil:
+		return Selection{}, err
+	case !slices.Contains(kinds, kindService):
+		return Selection{}, missing
+	case len(revisions) > 0:
+		return Selection{Revisions: revisions, Namespace: namespace, Service: name, labels: labels}, nil
+	}
+	if _, err := c.Serving.ServingV1().Services(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+		return Selection{}, fmt.Errorf("service %s has no revision, and so no pods; run: kubectl describe ksvc %[1]s -n %s", name, namespace)
+	}
+	return Selection{}, missing
+}
+
+func selectOne(rev *servingv1.Revision) Selection {
+	return Selection{Revisions: []*servingv1.Revision{rev}, Namespace: rev.Namespace, labels: serving.RevisionUID + "=" + string(rev.UID)}
+}
+
+const kindRevision, kindService = "revision", "service"
+
+func parseTarget(target string) (kinds []string, name string, err error) {
+	kind, name, typed := strings.Cut(target, "/")
+	if !typed {
+		return []string{kindRevision, kindService}, target, nil
+	}
+	switch strings.TrimSuffix(strings.ToLower(kind), "."+serving.GroupName) {
+	case "revision", "revisions", "rev":
+		return []string{kindRevision}, name, nil
+	case "service", "services", "ksvc", "kservice":
+		return []string{kindService}, name, nil
+	}
+	return nil, "", fmt.Errorf("%q is not a name: give NAME, revision/NAME or ksvc/NAME, and the namespace with -n", target)
+}
+
+// listRevisions returns them by namespace and name.
+func (c *Client) listRevisions(ctx context.Context, namespace, labels string) (revisions []*servingv1.Revision, err error) {
+	err = each(ctx, c.Serving.ServingV1().Revisions(namespace).List, metav1.ListOptions{LabelSelector: labels}, func(rev *servingv1.Revision) {
+		rev.ManagedFields, rev.Spec = nil, servingv1.RevisionSpec{}
+		if rev.DeletionTimestamp == nil {
+			revisions = append(revisions, rev)
+		}
+	})
+	switch {
+	case apierrs.IsNotFound(err):
+		return nil, errNoKnative
+	case err != nil:
+		return nil, failed("list revisions "+In(namespace), err)
+	}
+	slices.SortFunc(revisions, func(a, b *servingv1.Revision) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return revisions, nil
+}

@@ -1,0 +1,130 @@
+package diagnosis
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+// Node is what is known against one node.
+type Node struct {
+	Name     string `json:"name"`
+	Failures int64  `json:"failures"`
+	// Revisions counts those with a failure on the node.
+	Revisions   int          `json:"revisions"`
+	Causes      []CauseCount `json:"causes"`
+	LastFailure time.Time    `json:"lastFailure,omitzero"`
+	ReadyPods   int          `json:"readyPods"`
+	// Status is nil if the Node is gone or could not be read.
+	Status *NodeStatus `json:"status,omitempty"`
+}
+
+// CauseCount is the number of failures of one cause.
+type CauseCount struct {
+	Cause guard.Cause `json:"cause"`
+	Count int64       `json:"count"`
+}
+
+// NodeStatus is what a Node says of itself.
+type NodeStatus struct {
+	Ready bool `json:"ready"`
+	// Pressure has the conditions that tell of trouble, such as DiskPressure.
+	Pressure      []string  `json:"pressure"`
+	Cordoned      bool      `json:"cordoned"`
+	CordonedSince time.Time `json:"cordonedSince,omitzero"`
+}
+
+// troubles leaves out the conditions that add-ons set, for some of which True is good.
+var troubles = []corev1.NodeConditionType{
+	corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
+}
+
+// StatusOf reads a Node.
+func StatusOf(node *corev1.Node) NodeStatus {
+	status := NodeStatus{Pressure: []string{}, Cordoned: node.Spec.Unschedulable}
+	for _, c := range node.Status.Conditions {
+		switch {
+		case c.Status != corev1.ConditionTrue:
+		case c.Type == corev1.NodeReady:
+			status.Ready = true
+		case slices.Contains(troubles, c.Type):
+			status.Pressure = append(status.Pressure, string(c.Type))
+		}
+	}
+	// A cordon has no date, but the taint that follows it does.
+	for _, taint := range node.Spec.Taints {
+		if status.Cordoned && taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {
+			status.CordonedSince = taint.TimeAdded.UTC()
+		}
+	}
+	return status
+}
+
+// Nodes lists the nodes that have failures or trouble of their own, the most failures first.
+func Nodes(revisions []Revision, statuses map[string]NodeStatus) []Node {
+	byName := map[string]*Node{}
+	node := func(name string) *Node {
+		if byName[name] == nil {
+			byName[name] = &Node{Name: name, Causes: []CauseCount{}}
+		}
+		return byName[name]
+	}
+	for name, status := range statuses {
+		node(name).Status = &status
+	}
+	for i := range revisions {
+		seen := map[string]bool{}
+		for _, t := range revisions[i].Counted {
+			n := node(t.Node)
+			n.add(t)
+			if !seen[t.Node] {
+				seen[t.Node] = true
+				n.Revisions++
+			}
+		}
+		for _, pod := range revisions[i].Snapshot.Pods.Live {
+			if pod.Ready {
+				node(pod.Node).ReadyPods++
+			}
+		}
+	}
+	delete(byName, "")
+
+	nodes := []Node{}
+	for n := range maps.Values(byName) {
+		if s := n.Status; n.Failures > 0 || s != nil && (!s.Ready || s.Cordoned || len(s.Pressure) > 0) {
+			slices.SortFunc(n.Causes, func(a, b CauseCount) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Cause, b.Cause)) })
+			nodes = append(nodes, *n)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(b.Failures, a.Failures), cmp.Compare(a.Name, b.Name)) })
+	return nodes
+}
+
+func (n *Node) add(t guard.Tally) {
+	n.Failures += int64(t.Count)
+	if t.Last.After(n.LastFailure) {
+		n.LastFailure = t.Last.UTC().Truncate(time.Second)
+	}
+	i := slices.IndexFunc(n.Causes, func(c CauseCount) bool { return c.Cause == t.Cause })
+	if i < 0 {
+		i, n.Causes = len(n.Causes), append(n.Causes, CauseCount{Cause: t.Cause})
+	}
+	n.Causes[i].Count += int64(t.Count)
+}
+
+// Blamed counts the failures for which the node itself is to blame.
+func (n *Node) Blamed() (count int64) {
+	for _, c := range n.Causes {
+		if failure.BlameOf(c.Cause) == failure.BlameNode {
+			count += c.Count
+		}
+	}
+	return count
+}

@@ -1,0 +1,78 @@
+package diagnosis
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+// maxPodEvents bounds the work for one pod, however often a file repeats it and its Events.
+const maxPodEvents = 100
+
+// Pod is what is kept of a pod. Nothing that a container wrote is in it.
+type Pod struct {
+	failure.Pod
+	Namespace string
+	// Wait is set for a pod that is not Ready, though it has not failed.
+	Wait *Wait
+}
+
+// Inspect judges a pod by its status.
+func Inspect(p *corev1.Pod) Pod {
+	pod := Pod{Pod: failure.Inspect(p), Namespace: p.Namespace}
+	pod.Wait = waitOf(p, &pod.Pod)
+	return pod
+}
+
+// Vague reports whether the pod's Events may name a more precise cause.
+func (p *Pod) Vague() bool {
+	return slices.ContainsFunc(p.Failures, func(f failure.Failure) bool { return failure.Vague(f.Cause) })
+}
+
+// Refine takes in what the pod's Events add.
+func (p *Pod) Refine(all Events) {
+	events := slices.DeleteFunc(slices.Clone(all[types.NamespacedName{Namespace: p.Namespace, Name: p.Name}]), func(e corev1.Event) bool {
+		uid := e.InvolvedObject.UID
+		return uid != "" && p.UID != "" && uid != p.UID
+	})
+	for i := range p.Failures {
+		p.Failures[i] = failure.Refine(p.Failures[i], events)
+	}
+	if p.Wait != nil {
+		p.Wait.refine(events)
+	}
+}
+
+// Tally counts the pod's most telling failure: once, or for a container that restarts, its exits.
+func (p *Pod) Tally() (guard.Tally, bool) {
+	if len(p.Failures) == 0 {
+		return guard.Tally{}, false
+	}
+	tally := ledger.TallyOf(p.Failures[0])
+	tally.Count = max(1, p.Failures[0].Exit)
+	return tally, true
+}
+
+// Events are those of pods, by pod.
+type Events map[types.NamespacedName][]corev1.Event
+
+// Add keeps an Event if it is about a pod.
+func (all Events) Add(e *corev1.Event) {
+	about := e.InvolvedObject
+	if about.Kind != "Pod" {
+		return
+	}
+	key := types.NamespacedName{Namespace: about.Namespace, Name: about.Name}
+	if key.Namespace == "" {
+		key.Namespace = e.Namespace
+	}
+	kept := *e
+	kept.ManagedFields = nil
+	events := append(all[key], kept)
+	all[key] = events[max(0, len(events)-maxPodEvents):]
+}

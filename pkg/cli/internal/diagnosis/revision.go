@@ -1,0 +1,174 @@
+// Package diagnosis puts the controller's judgement together for one look at a revision, where the
+// controller has a history. It is pure: no client, no clock.
+package diagnosis
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"knative.dev/pkg/apis"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
+)
+
+// The states of a revision that has no record.
+const (
+	Healthy guard.State = "healthy"
+	Failing guard.State = "failing"
+)
+
+// Subject is a revision with all that could be read of it.
+type Subject struct {
+	hold.Objects
+	Pods []Pod
+}
+
+// Revision is what a Subject comes to.
+type Revision struct {
+	Subject
+	State guard.State
+	// Cause is empty if the revision is healthy.
+	Cause    guard.Cause
+	Snapshot policy.Snapshot
+	// Causes are the failures that the guard reports.
+	Causes []guard.Tally
+	// Counted also has those that a hold's record has yet to take in.
+	Counted []guard.Tally
+	// Uncounted are the other failures that pods still show: benign, cleared or out of the window.
+	Uncounted []guard.Tally
+	// Problems are the annotations that the guard ignores, and why.
+	Problems []string
+}
+
+// Diagnose judges a revision under the cluster's settings.
+func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision {
+	rev := subject.Revision
+	r := Revision{Subject: subject, State: HoldOf(subject.Objects, now)}
+	settings, problems := cluster.For(rev.Namespace, rev.Annotations)
+	for _, problem := range problems {
+		r.Problems = append(r.Problems, problem.String())
+	}
+	record, err := subject.Record(now)
+	if err != nil {
+		r.Problems = append(r.Problems, guard.HoldAnnotation+" is ignored: "+err.Error())
+	}
+	if subject.BadRelease() {
+		r.Problems = append(r.Problems, guard.ReleaseAnnotation+" is ignored: its value must be "+guard.ReleaseNow)
+	}
+
+	r.Snapshot = subject.Snapshot(settings, record)
+	reported := r.Snapshot.Reported
+	r.Snapshot.Pods = summarize(subject.Pods, settings, accountedFor(record, reported), now)
+	r.Causes = policy.Causes(r.Snapshot, policy.Verdict{Record: record})
+	r.Counted = r.Causes
+	if record.Held() {
+		r.Counted = ledger.Merge(record.Causes, policy.Causes(r.Snapshot, policy.Verdict{}))
+	}
+	r.Uncounted = uncounted(subject.Pods, r.Counted)
+
+	r.Cause = failure.Lead(r.Causes)
+	if record == nil && reported.IsFalse() && (r.Cause == "" || r.State != "") {
+		// The pods that the guard counted may be gone.
+		r.Cause, _ = failure.ParseCause(reported.Reason)
+	}
+	switch {
+	case r.State != "":
+	case r.Cause != "":
+		r.State = Failing
+	default:
+		r.State = Healthy
+	}
+	return r
+}
+
+// HoldOf returns the state of a revision's hold, or "" if it has none. Without a valid record it
+// goes by what a hold leaves on the objects, and what the guard said on the Revision.
+func HoldOf(o hold.Objects, now time.Time) guard.State {
+	if record, _ := o.Record(now); record != nil {
+		return record.State
+	}
+	s := o.Snapshot(config.Settings{}, nil)
+	var said string
+	if o.Autoscaler == nil && s.Reported.IsFalse() {
+		said = s.Reported.Message
+	}
+	switch {
+	case strings.Contains(said, ". Retrying since "):
+		return guard.StateRetrying
+	case strings.HasPrefix(said, "Capped at "), s.ClassHeld && s.Replicas > 0:
+		return guard.StateCapped
+	case s.Leftover:
+		return guard.StateStopped
+	}
+	return ""
+}
+
+// accountedFor is the time up to which failures are in the record, or were cleared by the guard.
+func accountedFor(record *guard.Record, reported *apis.Condition) time.Time {
+	switch {
+	case record != nil:
+		return record.CountedUntil
+	case reported != nil && !reported.IsFalse():
+		return reported.LastTransitionTime.Inner.Time
+	}
+	return time.Time{}
+}
+
+func summarize(pods []Pod, settings config.Settings, since, now time.Time) ledger.Summary {
+	var book ledger.Ledger
+	book.Clear(since)
+	for i := range pods {
+		pod := pods[i].Pod
+		// Only a pod's last exit has a date. This keeps the ledger from counting the earlier ones anew.
+		pod.WasReady = pod.WasReady || pod.Created.Before(since)
+		book.Observe(&pod, ledger.Sighting{Now: now})
+	}
+	return book.Summarize(now, settings)
+}
+
+func uncounted(pods []Pod, counted []guard.Tally) []guard.Tally {
+	var all []guard.Tally
+	for i := range pods {
+		if tally, ok := pods[i].Tally(); ok {
+			all = append(all, tally)
+		}
+	}
+	return slices.DeleteFunc(ledger.Merge(all), func(t guard.Tally) bool {
+		return slices.ContainsFunc(counted, func(c guard.Tally) bool { return c.Cause == t.Cause && (c.Node == t.Node || c.Node == "") })
+	})
+}
+
+// Message is what the guard would say of the revision as it stands.
+func (r *Revision) Message() string {
+	return policy.Message(r.Snapshot, policy.Verdict{Record: r.Snapshot.Record})
+}
+
+// Next is the end of that message: what comes next, if anything is planned.
+func (r *Revision) Next() string {
+	_, next, _ := strings.Cut(r.Message(), failure.Hint(r.Causes)+". ")
+	return next
+}
+
+// ReadyPods counts the pods that can serve.
+func (r *Revision) ReadyPods() (n int32) {
+	for _, pod := range r.Snapshot.Pods.Live {
+		if pod.Ready {
+			n++
+		}
+	}
+	return max(n, r.Snapshot.ReadyReplicas)
+}
+
+// Total adds up tallies.
+func Total(tallies []guard.Tally) (n int64) {
+	for _, t := range tallies {
+		n += int64(t.Count)
+	}
+	return n
+}

@@ -1,0 +1,107 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+var phases = []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed, corev1.PodUnknown}
+
+// ReadPods passes on each Pod and each Event of the input, in order, and passes over other kinds.
+func ReadPods(input io.Reader, onPod func(*corev1.Pod), onEvent func(*corev1.Event)) error {
+	count := 0
+	return read(input, func(o object) error {
+		switch o.kind {
+		case "Event":
+			event, err := decodeEvent(o.json)
+			if err != nil {
+				return fmt.Errorf("an Event in it is not valid: %w", err)
+			}
+			onEvent(event)
+		case "Pod", "":
+			count++
+			pod, err := decodePod(o.json)
+			switch {
+			case o.kind == "" && (err != nil || !isPodStatus(&pod.Status)):
+				return fmt.Errorf("%w, or is cut off: an object has no kind", errNotObjects)
+			case err != nil && o.atEnd:
+				return fmt.Errorf("pod number %d is not valid, or is cut off: %w", count, err)
+			case err != nil:
+				return fmt.Errorf("pod number %d is not valid: %w", count, err)
+			case o.atEnd && unfinished(pod):
+				return fmt.Errorf("%w: its last pod has no complete status", errCutOff)
+			}
+			onPod(pod)
+		default:
+			if o.atEnd && strings.HasPrefix("Pod", o.kind) {
+				return errCutOff
+			}
+		}
+		return nil
+	})
+}
+
+// decodePod forgives a wrong type outside the status, as is left by editing secrets out of a dump.
+func decodePod(text []byte) (*corev1.Pod, error) {
+	var pod corev1.Pod
+	err := json.Unmarshal(text, &pod)
+	var wrongType *json.UnmarshalTypeError
+	if errors.As(err, &wrongType) {
+		var essentials struct {
+			Metadata struct {
+				Name string `json:"name"`
+			} `json:"metadata"`
+			Status corev1.PodStatus `json:"status"`
+		}
+		if err = json.Unmarshal(text, &essentials); errors.As(err, &wrongType) {
+			return nil, fmt.Errorf("%s cannot be a JSON %s", wrongType.Field, wrongType.Value)
+		}
+	}
+	return &pod, err
+}
+
+// isPodStatus recognises the excerpt of a pod that a bug report often has.
+func isPodStatus(s *corev1.PodStatus) bool {
+	return slices.Contains(phases, s.Phase) || len(s.ContainerStatuses)+len(s.InitContainerStatuses) > 0
+}
+
+// unfinished reports whether a pod lacks what kubectl writes last. It writes keys in the order of
+// the alphabet, so a status ends with phase, qosClass, reason and startTime.
+func unfinished(pod *corev1.Pod) bool {
+	s := &pod.Status
+	switch {
+	case s.Phase != "":
+		lostReason := s.Phase == corev1.PodFailed && s.Message != "" && s.Reason == "" && s.StartTime == nil && pod.ResourceVersion != ""
+		return lostReason || !slices.Contains(phases, s.Phase)
+	case s.Reason != "":
+		return false
+	}
+	// A manifest that was never applied has no status, and an excerpt may have nothing else.
+	applied := pod.UID != "" || !pod.CreationTimestamp.IsZero()
+	return applied || len(pod.Spec.Containers) == 0 && !isPodStatus(s)
+}
+
+// decodeEvent reads an Event of either API.
+func decodeEvent(text []byte) (*corev1.Event, error) {
+	var event corev1.Event
+	if err := json.Unmarshal(text, &event); err != nil || event.InvolvedObject.Name != "" {
+		return &event, err
+	}
+	var e eventsv1.Event
+	if err := json.Unmarshal(text, &e); err != nil {
+		return nil, err
+	}
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: e.Namespace, CreationTimestamp: e.CreationTimestamp},
+		InvolvedObject: e.Regarding, Reason: e.Reason, Message: e.Note, EventTime: e.EventTime, Series: event.Series,
+		FirstTimestamp: e.DeprecatedFirstTimestamp, LastTimestamp: e.DeprecatedLastTimestamp, Count: e.DeprecatedCount,
+	}, nil
+}

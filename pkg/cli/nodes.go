@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+)
+
+type nodesReport struct {
+	Items []diagnosis.Node `json:"items"`
+
+	namespace string
+	// statuses is nil if Nodes could not be read.
+	statuses map[string]diagnosis.NodeStatus
+	now      time.Time
+}
+
+func (p *plugin) nodesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "nodes",
+		Short: "Count failures by node, to find a bad one",
+		Long: "List the nodes on which revisions' pods fail, and those that are under pressure, not Ready or cordoned.\n\n" +
+			"It counts the revisions of all namespaces, unless -n names one.",
+		Example: p.examples(
+			"Is it one bad node?", "nodes",
+			"Count one namespace's failures only", "nodes -n serving"),
+		Args:              noArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	output, everywhere := outputFlag(cmd), allNamespacesFlag(cmd)
+	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
+		ctx := cmd.Context()
+		selection, err := p.selectAll(ctx, *everywhere || *p.kube.Namespace == "")
+		if err != nil {
+			return err
+		}
+		settings, _ := p.client.Settings(ctx)
+		revisions, statuses := p.diagnose(ctx, selection, settings, (*diagnosis.Pod).Vague), p.client.Nodes(ctx)
+		return output.print(cmd, nodesReport{diagnosis.Nodes(revisions, statuses), selection.Namespace, statuses, p.client.Now()})
+	})
+	return cmd
+}
+
+func (r nodesReport) draw(page *screen.Page) {
+	if len(r.Items) > 0 {
+		rows := [][]screen.Cell{screen.Cells("NODE", "STATUS", "CORDONED", "READY PODS", "FAILURES", "REVISIONS", "LAST", "CAUSES")}
+		for _, n := range r.Items {
+			var causes []string
+			for _, c := range n.Causes {
+				causes = append(causes, fmt.Sprintf("%d %s", c.Count, c.Cause))
+			}
+			rows = append(rows, append([]screen.Cell{{Text: n.Name}, r.status(n.Status)}, screen.Cells(
+				r.cordoned(n.Status), strconv.Itoa(n.ReadyPods), strconv.FormatInt(n.Failures, 10), strconv.Itoa(n.Revisions),
+				moment(n.LastFailure, r.now), strings.Join(causes, ", "))...))
+		}
+		page.Table("", rows)
+		page.Line()
+	}
+	page.Linef("%s", r.verdict())
+
+	fine := len(r.statuses)
+	for _, n := range r.Items {
+		if n.Status != nil {
+			fine--
+		}
+	}
+	if fine > 0 {
+		page.Linef("Not shown: %s with no failure, pressure or cordon.", count(fine, "Ready node"))
+	}
+}
+
+func (r nodesReport) status(s *diagnosis.NodeStatus) screen.Cell {
+	switch {
+	case r.statuses == nil:
+		return screen.Cell{}
+	case s == nil:
+		return screen.Cell{Text: "Gone"}
+	case !s.Ready:
+		return screen.Cell{Text: strings.Join(append([]string{"NotReady"}, s.Pressure...), ","), Style: screen.Red}
+	case len(s.Pressure) > 0:
+		return screen.Cell{Text: "Ready," + strings.Join(s.Pressure, ","), Style: screen.Yellow}
+	}
+	return screen.Cell{Text: "Ready"}
+}
+
+func (r nodesReport) cordoned(s *diagnosis.NodeStatus) string {
+	switch {
+	case s == nil:
+		return ""
+	case !s.Cordoned:
+		return "no"
+	case s.CordonedSince.IsZero():
+		return "yes"
+	}
+	return "for " + duration.HumanDuration(max(0, r.now.Sub(s.CordonedSince)))
+}
+
+// verdict answers whether it is one bad node.
+func (r nodesReport) verdict() string {
+	blamed := slices.DeleteFunc(slices.Clone(r.Items), func(n diagnosis.Node) bool { return n.Blamed() == 0 })
+	switch {
+	case len(r.Items) == 0 || r.Items[0].Failures == 0:
+		return fmt.Sprintf("No revision %s has failures on a node.", cluster.In(r.namespace))
+	case len(blamed) == 0:
+		return "None of these causes is known to be a node's fault."
+	case len(blamed) > 1:
+		return fmt.Sprintf("It is not one node: %d nodes are to blame for failures.", len(blamed))
+	}
+	n := blamed[0]
+	verdict := fmt.Sprintf("%s is the only node to blame, for %s.", n.Name, count(n.Blamed(), "failure"))
+	if r.statuses == nil || n.Status != nil && !n.Status.Cordoned {
+		verdict += " To keep new pods off it, run: kubectl cordon " + n.Name
+	}
+	return verdict
+}

@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/pkg/apis"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+// maxReport has room for the guard's longest message.
+const maxReport = 4000
+
+type whyReport struct {
+	Controller cluster.Liveness `json:"controller"`
+	Items      []story          `json:"items"`
+
+	// untold counts a service's older revisions that have nothing wrong.
+	untold int
+	now    time.Time
+}
+
+// story is all that is told of one revision.
+type story struct {
+	revisionStatus
+	Message  string             `json:"message,omitempty"`
+	Hint     string             `json:"hint,omitempty"`
+	Next     string             `json:"next,omitempty"`
+	Timeline []timelineEntry    `json:"timeline"`
+	Actions  []diagnosis.Action `json:"actions"`
+	Waiting  []waitingPods      `json:"waiting"`
+	Settings []setting          `json:"settings"`
+	Problems []string           `json:"problems"`
+
+	// otherHints are the fixes for the causes behind the lead.
+	otherHints []string
+	// reported is the guard's own last message, where it says more than can be seen now.
+	reported string
+	// ready is Serving's verdict. Its message is never shown: it can quote what a container wrote.
+	ready *apis.Condition
+}
+
+type timelineEntry struct {
+	guard.Tally
+	Counted bool `json:"counted"`
+}
+
+type waitingPods struct {
+	Stage diagnosis.Stage `json:"stage"`
+	Count int             `json:"count"`
+	// Pod, Node, Since and Detail are those of the pod that has waited longest.
+	Pod    string    `json:"pod"`
+	Node   string    `json:"node,omitempty"`
+	Since  time.Time `json:"since"`
+	Detail string    `json:"detail"`
+	Hint   string    `json:"hint"`
+}
+
+func (p *plugin) whyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "why NAME",
+		Short: "Tell what failed in a revision or a service, whose fault it is, and the fix",
+		Long: "Tell what failed in a revision or a service, whose fault it is, what the guard did, and the fix.\n\n" +
+			"For a service it tells of the newest revision, and of every other that has trouble.",
+		Example: p.examples(
+			"A service", "why model -n serving",
+			"One revision, for a script", "why model-00001 -o json",
+			"A service that has the name of a revision", "why ksvc/model-00001"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usageError(cmd, errors.New("name one revision or service"))
+			}
+			return nil
+		},
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return p.completeRevisions(cmd, nil, prefix, true)
+		},
+	}
+	output := outputFlag(cmd)
+	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {
+		r, err := p.why(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, r)
+	})
+	return cmd
+}
+
+func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
+	namespace, err := p.open()
+	if err != nil {
+		return whyReport{}, err
+	}
+	selection, err := p.client.Find(ctx, namespace, name)
+	if err != nil {
+		return whyReport{}, err
+	}
+	slices.SortFunc(selection.Revisions, func(a, b *servingv1.Revision) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
+	})
+
+	r := whyReport{Controller: p.checkController(ctx)}
+	settings, settingsRead := p.client.Settings(ctx)
+	revisions := p.diagnose(ctx, selection, settings, func(pod *diagnosis.Pod) bool { return pod.Vague() || pod.Wait != nil })
+	events := p.client.GuardEvents(ctx, namespace)
+	for i := range revisions {
+		rev := &revisions[i]
+		if slices.ContainsFunc(rev.Causes, func(t guard.Tally) bool { return t.Cause == failure.NodesCordoned }) {
+			rev.Snapshot.Cordoned = p.client.Cordoned(ctx)
+		}
+		s := p.storyOf(rev, events, settingsRead, r.Controller)
+		if i > 0 && s.State == diagnosis.Healthy && len(s.Waiting) == 0 {
+			r.untold++
+		} else {
+			r.Items = append(r.Items, s)
+		}
+	}
+	r.now = p.client.Now()
+	return r, nil
+}
+
+func (p *plugin) storyOf(r *diagnosis.Revision, events []corev1.Event, settingsRead bool, controller cluster.Liveness) story {
+	s := story{
+		revisionStatus: statusOf(r),
+		Message:        failure.Describe(r.Causes),
+		Timeline:       timelineOf(r),
+		Actions:        r.Actions(events),
+		Waiting:        waitingOf(r.Pods),
+		Settings:       settingsOf(r.Snapshot.Settings, settingsRead),
+		Problems:       append([]string{}, r.Problems...),
+		ready:          r.Revision.Status.GetCondition(apis.ConditionReady),
+	}
+	s.Hint, s.otherHints = hints(r)
+	s.Next = strings.ReplaceAll(next(r, controller), knName, p.name)
+	if reported := r.Snapshot.Reported; reported.IsFalse() && reported.Message != r.Message() {
+		s.reported = failure.Printable(strings.ReplaceAll(reported.Message, knName, p.name), maxReport)
+		s.Message = cmp.Or(s.Message, s.reported)
+	}
+	return s
+}
+
+// hints returns the fix for the lead cause, and for each other.
+func hints(r *diagnosis.Revision) (lead string, others []string) {
+	rest := slices.Clone(r.Causes)
+	for len(rest) > 0 {
+		cause, hint := failure.Lead(rest), failure.Hint(rest)
+		if cause == failure.NodesCordoned && len(r.Snapshot.Cordoned) > 0 {
+			hint += ". " + failure.CordonedNodes(r.Snapshot.Cordoned)
+		}
+		if cause == r.Cause {
+			lead = hint
+		} else {
+			others = append(others, hint)
+		}
+		rest = slices.DeleteFunc(rest, func(t guard.Tally) bool { return t.Cause == cause })
+	}
+	if lead == "" && r.Cause != "" {
+		lead = failure.Hint([]guard.Tally{{Cause: r.Cause, Count: 1}})
+	}
+	return lead, others
+}
+
+func next(r *diagnosis.Revision, controller cluster.Liveness) string {
+	switch mode := r.Snapshot.Settings.Mode; {
+	case r.State == diagnosis.Healthy:
+		return ""
+	case r.State != diagnosis.Failing && controller == cluster.NotRunning:
+		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", knName, r.Revision.Name, r.Revision.Namespace)
+	case r.Snapshot.ReleaseAsked:
+		return "A release has been asked for"
+	case r.State != diagnosis.Failing:
+		return r.Next()
+	case controller == cluster.NotRunning:
+		return "Kubernetes keeps trying, and no controller runs to stop it"
+	case mode != config.Enforce:
+		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)
+	}
+	return "Kubernetes keeps trying. The guard is not holding it"
+}
+
+func timelineOf(r *diagnosis.Revision) []timelineEntry {
+	timeline := []timelineEntry{}
+	for i, t := range slices.Concat(r.Counted, r.Uncounted) {
+		t.First, t.Last = toSecond(t.First), toSecond(t.Last)
+		timeline = append(timeline, timelineEntry{Tally: t, Counted: i < len(r.Counted)})
+	}
+	slices.SortStableFunc(timeline, func(a, b timelineEntry) int { return cmp.Or(a.First.Compare(b.First), a.Last.Compare(b.Last)) })
+	return timeline
+}
+
+// waitingOf groups the pods that wait by what they wait for.
+func waitingOf(pods []diagnosis.Pod) []waitingPods {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod diagnosis.Pod) bool { return pod.Wait == nil })
+	slices.SortStableFunc(pods, func(a, b diagnosis.Pod) int { return a.Wait.Since.Compare(b.Wait.Since) })
+	groups := []waitingPods{}
+	for _, pod := range pods {
+		wait := pod.Wait
+		if i := slices.IndexFunc(groups, func(g waitingPods) bool { return g.Stage == wait.Stage }); i >= 0 {
+			groups[i].Count++
+			continue
+		}
+		groups = append(groups, waitingPods{
+			Stage: wait.Stage, Count: 1, Pod: pod.Name, Node: pod.Node, Since: toSecond(wait.Since), Detail: wait.Detail, Hint: wait.Stage.Hint(),
+		})
+	}
+	return groups
+}

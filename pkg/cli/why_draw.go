@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+const (
+	indent = "  "
+	// maxRows keeps the fix on the screen, however many nodes and retries there were.
+	maxRows = 20
+)
+
+var blames = map[failure.Blame]string{
+	failure.BlameWorkload: "The workload: the service's owner can fix it",
+	failure.BlameNode:     "The node: whoever runs the cluster can fix it",
+	failure.BlameCluster:  "The cluster: it has no room for the pods, or refuses them",
+	failure.BlameUnknown:  "Not known: it may be the workload, or something that it needs",
+	failure.BlameNone:     "Nobody",
+}
+
+func (r whyReport) draw(page *screen.Page) {
+	for i := range r.Items {
+		if i > 0 {
+			page.Line()
+		}
+		s := &r.Items[i]
+		s.drawVerdict(page)
+		s.drawTimeline(page, r.now)
+		s.drawActions(page, r.now)
+		s.drawWaiting(page, r.now)
+		page.Heading("Settings")
+		drawSettings(page, indent, s.Settings)
+		for _, problem := range s.Problems {
+			page.Line(screen.Cell{Text: indent + problem, Style: screen.Yellow})
+		}
+	}
+	if r.untold > 0 {
+		page.Line()
+		page.Linef("Not shown: %s with nothing failing.", count(r.untold, "older revision"))
+	}
+}
+
+func (s *story) drawVerdict(page *screen.Page) {
+	headline := []screen.Cell{{Text: fmt.Sprintf("Revision %s in namespace %s ", s.Name, s.Namespace), Style: screen.Bold}}
+	switch {
+	case s.State == diagnosis.Healthy && (len(s.Waiting) > 0 || !s.ready.IsTrue()):
+		headline = append(headline, screen.Cell{Text: "has no failure that the guard counts", Style: screen.Yellow})
+	case s.Cause == "":
+		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State))
+	default:
+		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State), screen.Cell{Text: ": " + string(s.Cause)})
+	}
+	page.Line(headline...)
+	page.Line()
+
+	var rows [][]screen.Cell
+	field := func(label, text string) {
+		if text != "" {
+			rows = append(rows, screen.Cells(label, text))
+		}
+	}
+	field("What:", s.Message)
+	field("Blame:", blames[s.Blame])
+	field("Fix:", s.Hint)
+	for _, hint := range s.otherHints {
+		field("Also:", hint)
+	}
+	field("Next:", s.Next)
+	if s.reported != s.Message {
+		field("Reported:", s.reported)
+	}
+	field("Now:", s.revisionStatus.ready()+" pods Ready; "+s.servingVerdict())
+	page.Table(indent, rows)
+}
+
+func (s *story) servingVerdict() string {
+	switch {
+	case s.ready == nil:
+		return "Knative has not judged the revision yet"
+	case s.ready.Reason == "":
+		return fmt.Sprintf("Knative says Ready=%s", s.ready.Status)
+	}
+	verdict := fmt.Sprintf("Knative says Ready=%s (%s)", s.ready.Status, s.ready.Reason)
+	if s.State == diagnosis.Healthy && s.ready.IsFalse() {
+		verdict += fmt.Sprintf("; for its message, run: kubectl describe revision %s -n %s", s.Name, s.Namespace)
+	}
+	return verdict
+}
+
+func (s *story) drawTimeline(page *screen.Page, now time.Time) {
+	var rows [][]screen.Cell
+	for _, t := range s.Timeline {
+		cause := string(t.Cause)
+		if !t.Counted {
+			cause += " (not counted)"
+		}
+		rows = append(rows, screen.Cells(moment(t.First, now), moment(t.Last, now), strconv.Itoa(int(t.Count)), cause, t.Node, t.Detail))
+	}
+	drawLatest(page, "Failures", screen.Cells("FIRST", "LAST", "COUNT", "CAUSE", "NODE", "DETAIL"), rows)
+}
+
+func (s *story) drawActions(page *screen.Page, now time.Time) {
+	var rows [][]screen.Cell
+	for _, a := range s.Actions {
+		if a.Count > 1 {
+			a.Detail += fmt.Sprintf(" (%d times)", a.Count)
+		}
+		rows = append(rows, screen.Cells(moment(a.Time, now), a.Reason, a.Detail))
+	}
+	drawLatest(page, "What the guard did", screen.Cells("TIME", "STEP", "DETAIL"), rows)
+}
+
+func drawLatest(page *screen.Page, heading string, columns []screen.Cell, rows [][]screen.Cell) {
+	if len(rows) == 0 {
+		return
+	}
+	if len(rows) > maxRows {
+		heading += fmt.Sprintf(" (the last %d of %d rows; -o yaml has all)", maxRows, len(rows))
+		rows = rows[len(rows)-maxRows:]
+	}
+	page.Heading(heading)
+	page.Table(indent, append([][]screen.Cell{columns}, rows...))
+}
+
+func (s *story) drawWaiting(page *screen.Page, now time.Time) {
+	if len(s.Waiting) == 0 {
+		return
+	}
+	page.Heading("Pods that wait, which the guard leaves alone")
+	for _, w := range s.Waiting {
+		who := w.Pod
+		if w.Node != "" {
+			who += " on " + w.Node
+		}
+		if w.Count > 1 {
+			who += fmt.Sprintf(" and %d more", w.Count-1)
+		}
+		page.Line(screen.Cell{Text: indent + string(w.Stage), Style: screen.Yellow},
+			screen.Cell{Text: fmt.Sprintf(" for %s: %s", duration.HumanDuration(now.Sub(w.Since)), who)})
+		page.Table(indent+indent, [][]screen.Cell{screen.Cells("What:", w.Detail), screen.Cells("Fix:", w.Hint)})
+	}
+}
