@@ -103,7 +103,7 @@ func (o Objects) copiesRecord() bool {
 	return ok
 }
 
-// Snapshot fills in all that the objects tell, which leaves Pods, Cordoned and Contested. The
+// Snapshot fills in all that the objects tell, which leaves Pods, Cordoned, WasReported and Contested. The
 // settings are the revision's own.
 func (o Objects) Snapshot(settings config.Settings, record *guard.Record) policy.Snapshot {
 	rev := o.Revision

@@ -25,6 +25,8 @@ type Snapshot struct {
 	Record *guard.Record
 	// Reported is the revision's PodsHealthy condition, if it has one.
 	Reported *apis.Condition
+	// WasReported is true if it had one before. Serving can erase it, by writing a stale status.
+	WasReported bool
 
 	// Replicas and ReadyReplicas are the Deployment's.
 	Replicas, ReadyReplicas int32

@@ -76,9 +76,9 @@ func Causes(s Snapshot, v Verdict) []guard.Tally {
 
 func allClear(s Snapshot, v Verdict) *apis.Condition {
 	switch {
-	case s.Reported == nil:
+	case s.Reported == nil && !s.WasReported:
 		return nil
-	case s.readyPods() == 0 && (v.Step == StepReleased && s.Reported.IsFalse() || s.Reported.Reason == guard.ReasonReleased):
+	case s.readyPods() == 0 && (v.Step == StepReleased && s.Reported.IsFalse() || s.Reported.GetReason() == guard.ReasonReleased):
 		return health(corev1.ConditionUnknown, guard.ReasonReleased, "Handed back to its autoscaler. No pod is Ready yet")
 	default:
 		return health(corev1.ConditionTrue, "", "")

@@ -35,6 +35,7 @@ type memory struct {
 	// unsaved is the record of a hold that could not be stored.
 	unsaved    *guard.Record
 	nextStore  time.Time
+	reported   bool
 	contest    policy.Contest
 	errorDelay time.Duration
 	told       told

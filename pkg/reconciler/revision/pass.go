@@ -71,6 +71,7 @@ func (p *pass) decide() {
 	}
 
 	p.snapshot = p.objects.Snapshot(settings, record)
+	p.snapshot.WasReported = p.reported
 	p.snapshot.Contested = p.contest.Contested(p.now())
 	if nodes := p.cordoned.Load(); nodes != nil {
 		p.snapshot.Cordoned = nodes.names
@@ -82,6 +83,7 @@ func (p *pass) decide() {
 	p.snapshot.Pods = p.ledger.Summarize(p.now(), settings)
 	p.mu.Unlock()
 	p.verdict = policy.Decide(p.snapshot, p.now())
+	p.reported = settings.Mode != config.Disabled && (p.reported || p.verdict.Health != nil)
 }
 
 func (p *pass) hold(ctx context.Context) error {

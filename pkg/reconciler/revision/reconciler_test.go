@@ -68,6 +68,16 @@ func TestWrites(t *testing.T) {
 		history: func(f *fixture) { f.fail(1, failure.OutOfCPU); f.now = f.now.Add(time.Second) },
 		writes:  []string{revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
 	}, {
+		name: "a condition that Serving erased comes back, even after recovery",
+		history: func(f *fixture) {
+			f.fail(1, failure.OutOfCPU)
+			f.now = f.now.Add(time.Second)
+			f.reconcile()
+			f.change(func(o *hold.Objects) { o.Revision.Status.Conditions = nil })
+			f.now = f.now.Add(time.Hour)
+		},
+		writes: []string{revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
+	}, {
 		name: "a storm is stopped", history: storm, writes: take, state: stopped, events: []string{"Stopped"},
 	}, {
 		name: "a class that Serving copies is held on the Revision too", objects: []option{explicitClass}, history: storm,
