@@ -119,7 +119,7 @@ func TestBadDownloadInstallsNothing(t *testing.T) {
 
 func TestProgramOnPathComesFirst(t *testing.T) {
 	own := filepath.Join(t.TempDir(), "etcd")
-	if err := os.WriteFile(own, []byte(fakeProgram), 0o700); err != nil { //nolint:gosec // It must be executable.
+	if err := os.WriteFile(own, []byte(fakeProgram), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	installed, output, err := provide(t, nil, "etcd", "PATH="+filepath.Dir(own)+":"+os.Getenv("PATH"))

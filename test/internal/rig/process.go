@@ -122,7 +122,7 @@ var probeClient = &http.Client{
 	Timeout: 5 * time.Second,
 	Transport: &http.Transport{
 		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // See above.
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
 	},
 }
 

@@ -26,7 +26,7 @@ type Options struct {
 	// StartGuard keeps replica 0 of the guard running. Its manifests are applied either way.
 	StartGuard bool
 	// ControlPlaneQPS, unless zero, replaces the request rates of kube-controller-manager and
-	// kube-scheduler. Their defaults set the pace of a storm, so measurements must leave it zero.
+	// kube-scheduler. Measurements must leave it zero, to stay true to a stock cluster.
 	ControlPlaneQPS int
 }
 
