@@ -103,8 +103,8 @@ func (o Objects) copiesRecord() bool {
 	return ok
 }
 
-// Snapshot fills in all that the objects tell, which leaves Pods, Cordoned, WasReported and Contested. The
-// settings are the revision's own.
+// Snapshot fills in all that the objects tell. Pods, and what only a running controller knows, are
+// left to the caller. The settings are the revision's own.
 func (o Objects) Snapshot(settings config.Settings, record *guard.Record) policy.Snapshot {
 	rev := o.Revision
 	if o.copiesRecord() && settings.Mode == config.Enforce {

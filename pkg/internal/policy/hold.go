@@ -38,7 +38,8 @@ func continueHold(s Snapshot, now time.Time) Verdict {
 	if slices.ContainsFunc(s.Pods.Failures, endsPods) && !s.rollingWithReadyPods() {
 		replicas = min(replicas, survivors(s, record))
 	}
-	replicas = max(replicas, min(s.readyPods(), s.Replicas))
+	// If the ReplicaSet has yet to act on the hold, this saves a pod that has turned Ready since.
+	replicas = max(replicas, s.readyPods())
 	if s.Reserve && replicas > 0 {
 		return Verdict{Step: StepReleased, CleanSlate: true}
 	}

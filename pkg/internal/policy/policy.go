@@ -33,6 +33,8 @@ type Snapshot struct {
 	ProgressDeadline        time.Duration
 	// Refused is set while the Deployment cannot create pods.
 	Refused *failure.Failure
+	// LookingUpSince is when a look-up of Events began that is still under way, or zero.
+	LookingUpSince time.Time
 	// Cordoned names the cluster's cordoned nodes, where they have been looked up.
 	Cordoned []string
 

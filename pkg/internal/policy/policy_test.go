@@ -164,6 +164,7 @@ func TestRules(t *testing.T) {
 		{"nor for a restart", snapshot(held(3, cpu, 5), serving(1), crashing(1, 9)), "capped at 3, retry in 25s"},
 		{"it falls for a counted failure", snapshot(held(3, cpu, 5), serving(1), failed(1, cpu)), "capped at 1, retry in 25s"},
 		{"a stop gives way to a pod that turned Ready", snapshot(held(0, cpu, 5), serving(1), wants(1)), "Capped: capped at 1, retry in 25s"},
+		{"even after the scale was written", snapshot(held(2, cpu, 5), serving(3)), "capped at 3, retry in 25s"},
 		{"a scale by hand is undone", snapshot(held(0, cpu, 5), wants(7)), "stopped at 0, retry in 25s, fail"},
 
 		{"a retry comes when due", snapshot(held(0, cpu, 30)), "Retrying: retry 1"},
@@ -226,6 +227,8 @@ func TestReports(t *testing.T) {
 		{"a revision that never failed gets no condition", snapshot(serving(1)), nil},
 		{"a first failure shows", snapshot(failed(1, cpu)), []string{"False OutOfCPU", "bad rejected 1 pod"}},
 		{"but not ahead of a hold", snapshot(failed(1, cpu), func(s *Snapshot) { s.Pods.Failures[0].First = now }), nil},
+		{"nor ahead of a look-up", snapshot(crashing(1, 1), func(s *Snapshot) { s.LookingUpSince = ago(1) }), nil},
+		{"unless that is slow", snapshot(crashing(1, 1), func(s *Snapshot) { s.LookingUpSince = ago(2) }), []string{"False CrashLoop"}},
 		{"counts are not rewritten for each pod", snapshot(failed(9, cpu), dryRun, reported(corev1.ConditionFalse, "OutOfCPU", 1)), []string{"False OutOfCPU", "as before"}},
 		{"the workload's cause comes first", snapshot(failed(2, cpu), failed(1, failure.EphemeralStorageExceeded)),
 			[]string{"False EphemeralStorageExceeded", "Scaled to zero: 1 pod was evicted", "rejected 2 pods", "Raise", ". Retry 1 at 14:00:30Z"}},

@@ -41,6 +41,10 @@ func report(s Snapshot, v *Verdict, now time.Time) {
 		if s.Reported.IsFalse() {
 			due = s.Reported.LastTransitionTime.Inner.Add(reportInterval)
 		}
+		// A look-up is about to change the reason, so it gets a moment.
+		if looked := s.LookingUpSince.Add(reportInterval); looked.After(due) {
+			due = looked
+		}
 		// A time far ahead comes from a bad clock, and is not waited for.
 		if wait := due.Sub(now); wait > 0 && wait <= reportInterval {
 			v.Health = s.Reported

@@ -54,9 +54,15 @@ func (r *reconciler) lookUpEvents(ctx context.Context, m *memory) (err error) {
 			m.mu.Lock()
 			m.ledger.Answer(q, precise)
 			m.mu.Unlock()
-			r.enqueueAfter(m.key, 0)
 		}
 	}
+	m.mu.Lock()
+	if !m.ledger.HasQuestions() {
+		m.lookingUpSince = time.Time{}
+	}
+	m.mu.Unlock()
+	r.enqueueAfter(m.key, 0)
+
 	for _, q := range uncounted {
 		r.metrics.failed(ctx, m.key.Namespace, failure.Refine(q.Failure, events[q.UID]).Cause)
 	}

@@ -26,9 +26,10 @@ type memory struct {
 	keepDead    int
 	sweepBefore time.Time
 	// uncounted are failures whose metric waits for a more precise cause.
-	uncounted     []ledger.Question
-	wantsCordoned bool
-	state         state
+	uncounted      []ledger.Question
+	lookingUpSince time.Time
+	wantsCordoned  bool
+	state          state
 
 	// The rest belongs to the reconcile, of which the queue runs one at a time for a revision.
 

@@ -81,6 +81,10 @@ func (p *pass) decide() {
 		p.ledger.Clear(record.CountedUntil)
 	}
 	p.snapshot.Pods = p.ledger.Summarize(p.now(), settings)
+	if p.lookingUpSince.IsZero() && p.ledger.HasQuestions() {
+		p.lookingUpSince = p.now()
+	}
+	p.snapshot.LookingUpSince = p.lookingUpSince
 	p.mu.Unlock()
 	p.verdict = policy.Decide(p.snapshot, p.now())
 	p.reported = settings.Mode != config.Disabled && (p.reported || p.verdict.Health != nil)
