@@ -53,6 +53,15 @@ func Hint(tallies []guard.Tally) string {
 	return ""
 }
 
+// Explain is Describe and then Hint, with no figure given twice.
+func Explain(tallies []guard.Tally) string {
+	all := summarize(tallies)
+	if len(all) == 0 {
+		return ""
+	}
+	return Describe(tallies) + ". " + all[0].fill(strings.ReplaceAll(rowOf(all[0].cause).hint, "{node detail}", ""))
+}
+
 // CordonedNodes names a few cordoned nodes in a clause, such as "node-1 and node-2 are cordoned".
 // It is empty if there are none.
 func CordonedNodes(names []string) string {

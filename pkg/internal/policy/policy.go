@@ -112,8 +112,11 @@ const (
 func Decide(s Snapshot, now time.Time) Verdict {
 	var v Verdict
 	switch {
-	case s.ReleaseAsked, s.Record == nil && s.Leftover:
+	case s.ReleaseAsked, s.Record == nil && s.ClassHeld:
 		v = Verdict{Step: StepReleased, CleanSlate: true}
+	case s.Record == nil && s.Leftover:
+		// Serving can bring back the conditions of a hold that is over, and failures since then count.
+		v = Verdict{Step: StepReleased}
 	case s.Settings.Mode != config.Enforce:
 		v = watchOnly(s)
 	case s.Record.Held():

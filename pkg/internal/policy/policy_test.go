@@ -268,6 +268,14 @@ func TestReports(t *testing.T) {
 	}
 }
 
+func TestAMessageGivesNoFigureTwice(t *testing.T) {
+	const detail = "requested 1025m, used 1305m of 2000m"
+	s := snapshot(failed(3, failure.OutOfCPU), func(s *Snapshot) { s.Pods.Failures[0].Detail = detail })
+	if message := Decide(s, now).Health.Message; strings.Count(message, detail) != 1 {
+		t.Errorf("the message is: %s", message)
+	}
+}
+
 func TestARecordStaysSmallHoweverManyNodesFail(t *testing.T) {
 	record := Decide(snapshot(failed(3, failure.OutOfCPU), func(s *Snapshot) {
 		for i := range 1000 {

@@ -109,7 +109,7 @@ func Message(s Snapshot, v Verdict) string {
 	if len(causes) == 0 {
 		return ""
 	}
-	facts := failure.Describe(causes) + ". " + failure.Hint(causes)
+	facts := failure.Explain(causes)
 	if len(s.Cordoned) > 0 && slices.ContainsFunc(causes, func(t guard.Tally) bool { return t.Cause == failure.NodesCordoned }) {
 		facts += ". " + failure.CordonedNodes(s.Cordoned)
 	}

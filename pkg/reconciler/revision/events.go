@@ -44,6 +44,7 @@ type told struct {
 	news      news
 	cause     string
 	contested bool
+	holdEnded bool
 	warnings  []warning
 	errorAt   time.Time
 }
@@ -80,7 +81,11 @@ func (p *pass) announce(ctx context.Context) {
 	}
 	contested := p.snapshot.Contested && v.Record.Held()
 
+	// What is left of a hold after its end was told needs no Event of its own.
+	tidying := v.Step == policy.StepReleased && p.snapshot.Record == nil && !p.snapshot.ReleaseAsked && p.told.holdEnded
+
 	switch {
+	case tidying:
 	case v.Step != "" && latest != p.told.news:
 		p.tellStep(ctx)
 	case contested && !p.told.contested:
@@ -92,6 +97,7 @@ func (p *pass) announce(ctx context.Context) {
 	if v.Step != "" || !p.told.news.step.Withheld() || len(p.snapshot.Pods.Failures) == 0 {
 		p.told.news = latest
 	}
+	p.told.holdEnded = v.Record == nil && (p.told.holdEnded || v.Step == policy.StepReleased || v.Step == policy.StepRecovered)
 	p.told.cause, p.told.contested = cause, contested
 }
 

@@ -82,7 +82,8 @@ func (r *reconciler) ReconcileKind(ctx context.Context, rev *servingv1.Revision)
 	err := r.converge(ctx, m, r.cached(rev))
 	if err == nil {
 		m.errorDelay = 0
-		return nil
+		// nil would log a line for each event of each pod. What the guard does is logged as it does it.
+		return controller.NewSkipKey(m.key.String())
 	}
 	if errors.Is(err, hold.ErrStale) {
 		logging.FromContext(ctx).Debugw("The revision keeps changing", zap.Error(err))
@@ -123,7 +124,7 @@ func (r *reconciler) ObserveKind(_ context.Context, rev *servingv1.Revision) pkg
 		m.ledger.Clear(record.CountedUntil.Add(standbyLag))
 	}
 	m.ledger.Summarize(r.now(), settings)
-	return nil
+	return controller.NewSkipKey(m.key.String())
 }
 
 // ObserveDeletion runs on both.

@@ -14,6 +14,7 @@ import (
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/controller"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -106,6 +107,17 @@ func TestWrites(t *testing.T) {
 		name: "a release lifts the mark and removes its annotation last", objects: []option{explicitClass}, history: release,
 		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus, patchRevision, patchAutoscaler, patchRevision}),
 		state:  "replicas=1", events: []string{"Released"},
+	}, {
+		name: "a mark that Serving brings back after a release is lifted quietly",
+		history: func(f *fixture) {
+			release(f)
+			stale := f.live().Revision.Status
+			f.reconcile()
+			f.reconcile()
+			f.told()
+			f.change(func(o *hold.Objects) { o.Revision.Status = stale })
+		},
+		writes: []string{revisionStatus}, state: "replicas=1",
 	}, {
 		name: "a release of an idle, healthy revision does not wake it", objects: []option{scaledTo(0), releaseAsked}, history: func(*fixture) {},
 		writes: []string{patchRevision}, state: "replicas=0", events: []string{"Released"},
@@ -285,7 +297,7 @@ func TestAContestedHoldBacksOff(t *testing.T) {
 func TestAStandbyWritesNothingAndHasTheCounts(t *testing.T) {
 	f := newFixture(t)
 	storm(f)
-	if err := f.ObserveKind(f.ctx, f.live().Revision); err != nil || len(f.requests) > 0 {
+	if err := f.ObserveKind(f.ctx, f.live().Revision); !controller.IsSkipKey(err) || len(f.requests) > 0 {
 		t.Errorf("error %v, requests %q", err, f.requests)
 	}
 	if f.reconcile(); f.state() != stopped {
