@@ -43,7 +43,12 @@ func (r *Rig) newProcess(name, readyURL, path string, args ...string) *process {
 		name:     name,
 		logPath:  filepath.Join(r.logDir, name+".log"),
 		readyURL: readyURL,
-		command:  func(string) (*exec.Cmd, error) { return exec.Command(path, args...), nil },
+		command: func(string) (*exec.Cmd, error) {
+			cmd := exec.Command(path, args...)
+			// The rig is short of processors and not of memory.
+			cmd.Env = append(os.Environ(), "GOGC=400", "GOMEMLIMIT=4GiB")
+			return cmd, nil
+		},
 	}
 }
 

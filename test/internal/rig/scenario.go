@@ -87,15 +87,11 @@ func (s *Scenario) cleanUp() {
 		s.t.Logf("%s", s.Describe())
 	}
 
-	// Deleting a namespace takes a while, and its revisions must not reach into the next test.
+	// The namespace stays, since deleting one costs hundreds of requests. Its revisions must not
+	// reach into the next test.
 	all, none := metav1.ListOptions{}, metav1.DeleteOptions{}
 	serving := s.Serving.ServingV1()
-	err := s.Kube.CoreV1().Namespaces().Delete(s.ctx, s.Namespace, none)
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		err = nil
-	}
 	s.Must(errors.Join(
-		err,
 		serving.Services(s.Namespace).DeleteCollection(s.ctx, none, all),
 		serving.Configurations(s.Namespace).DeleteCollection(s.ctx, none, all),
 		serving.Revisions(s.Namespace).DeleteCollection(s.ctx, none, all),

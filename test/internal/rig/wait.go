@@ -15,8 +15,9 @@ const pollInterval = 150 * time.Millisecond
 
 // poll reports whether done turned true in time.
 func poll(limit time.Duration, done func() bool) bool {
-	for deadline := time.Now().Add(limit); !done(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
+	// A long wait means a busy API server, which asking as often would only slow down.
+	for began := time.Now(); !done(); time.Sleep(min(pollInterval+time.Since(began)/16, 3*pollInterval)) {
+		if time.Since(began) > limit {
 			return false
 		}
 	}
