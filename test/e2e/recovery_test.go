@@ -1,0 +1,228 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/test/internal/rig"
+)
+
+func retryEvery(delay string, more ...rig.Option) []rig.Option {
+	return append(more, rig.Setting("retry-delay", delay), rig.Setting("max-retry-delay", delay), rig.Setting("stable-after", "2s"))
+}
+
+func mustLoseNone(t *testing.T, stream *rig.Stream) {
+	t.Helper()
+	if served, lost := stream.Stop(); served == 0 || len(lost) > 0 {
+		t.Errorf("%d requests were served, and these lost: %v", served, lost)
+	}
+}
+
+func TestCoreScaleUpOntoABadNodeIsCapped(t *testing.T) {
+	s := cluster.Parallel(t)
+	good, bad := s.Nodes[0], s.Nodes[1]
+	bad.Cordon()
+	rev := established(s.Service("app"), 2, rig.OneRequestPerPod(), rig.MaxScale(5), rig.Class(autoscaling.KPA),
+		rig.Setting("retry-delay", "8s"), rig.Setting("stable-after", "2s"))
+	serving := podUIDs(rev.ReadyPods())
+	good.Cordon()
+	bad.Play(rig.OutOfCPU())
+	bad.Uncordon()
+
+	stream := rev.Stream(8, rig.Patience)
+	s.Eventually("a retry has ended in a second cap", func() bool { r := rev.Record(); return r.Held() && r.Retries > 0 })
+	waitFailing(s, rev, "OutOfCPU", "Capped at 2 replicas", bad.Name, "Retry ")
+
+	s.Eventually("the ReplicaSet has acted on the cap", func() bool {
+		d := rev.Deployment()
+		return *d.Spec.Replicas == 2 && d.Status.ObservedGeneration == d.Generation && len(rev.Pods())-len(rev.DeadPods()) == 2
+	})
+
+	bad.Heal()
+	now := podUIDs(rev.WaitReadyPods(5))
+	waitRecovered(rev)
+	history := rev.History()
+	mustLoseNone(t, stream)
+	if !slices.Contains(now, serving[0]) || !slices.Contains(now, serving[1]) || len(history.ReadyPodsDeleted) > 0 ||
+		slices.ContainsFunc(history.Ready, func(r rig.ReadyState) bool { return r.Status == corev1.ConditionFalse }) {
+		t.Errorf("The Ready pods were %v and are %v; the history is %+v", serving, now, history)
+	}
+	mustNotHaveRolled(t, rev)
+}
+
+func TestCoreCapHoldsAgainstAnHPA(t *testing.T) {
+	s := cluster.Parallel(t)
+	rev := established(s.Service("app"), 4, rig.Class(autoscaling.HPA), rig.MaxScale(9), rig.Setting("retry-delay", "30s"), rig.Setting("stable-after", "2s"))
+	pods := rev.ReadyPods()
+	bounds := func(least, most int32) func() bool {
+		return func() bool {
+			hpa, err := s.Kube.AutoscalingV2().HorizontalPodAutoscalers(s.Namespace).Get(t.Context(), rev.Name, metav1.GetOptions{})
+			s.Must(err)
+			return *hpa.Spec.MinReplicas == least && hpa.Spec.MaxReplicas == most
+		}
+	}
+
+	rev.Play(rig.OutOfCPU())
+	rev.Strike(rig.EvictForPressure(), pods[2:]...)
+	rev.WaitState(guard.StateCapped)
+	s.Eventually("the HPA is pinned", bounds(2, 2))
+	stream := rev.Stream(1, rig.Patience)
+	settle(s, rev)
+	made, retryAt := rev.PodsMade(), rev.Record().RetryAt
+	s.Stays(autoscalerPeriod("hpa"), "the cap holds", func() bool {
+		return rev.Replicas() == 2 && rev.PodsMade() == made || time.Now().After(retryAt)
+	})
+
+	rev.Heal()
+	s.Eventually("Knative has restored the HPA", bounds(4, 9))
+	rev.WaitReadyPods(4)
+	waitRecovered(rev)
+	mustLoseNone(t, stream)
+	if deleted := rev.History().ReadyPodsDeleted; len(deleted) > 0 {
+		t.Errorf("Ready pods were deleted: %v", deleted)
+	}
+	mustNotHaveRolled(t, rev)
+}
+
+func TestStormDuringARollLosesNoReadyPod(t *testing.T) {
+	s := cluster.Parallel(t)
+	rev := established(s.Service("app"), 3, rig.Setting("stable-after", "2s"))
+	serving := podUIDs(rev.ReadyPods())
+	stream := rev.Stream(1, rig.Patience)
+
+	s.Play(rig.OutOfCPU())
+	rev.Annotate("example.com/roll", "1")
+	rev.WaitEvent("StormContinues")
+	waitFailing(s, rev, "OutOfCPU", "The storm goes on")
+	s.Eventually("dead pods are pruned", func() bool { return len(rev.Pods()) < rev.PodsMade() })
+	if now := podUIDs(rev.ReadyPods()); !slices.Equal(serving, now) {
+		t.Errorf("The Ready pods were %v and are %v", serving, now)
+	}
+
+	s.Heal()
+	waitRecovered(rev)
+	mustLoseNone(t, stream)
+	if writes := slices.DeleteFunc(s.GuardWrites(), func(c rig.Call) bool { return c.Resource != "deployments/scale" }); len(writes) > 0 {
+		t.Errorf("The guard scaled a rolling Deployment: %v", writes)
+	}
+}
+
+func TestThirtyRevisionsComeBackAfterAnOutage(t *testing.T) {
+	s := cluster.Serial(t)
+	var revisions []*rig.Revision
+	submit := func(kind string) {
+		for i := range 15 {
+			options := retryEvery("10s", rig.MinScale(1))
+			if i%5 == 0 {
+				options = append(options, rig.Class([]string{autoscaling.KPA, autoscaling.HPA}[i%2]))
+			}
+			revisions = append(revisions, s.Service(fmt.Sprint(kind, i)).Submit(options...))
+		}
+	}
+	submit("old")
+	for _, rev := range revisions {
+		rev.WaitReady()
+	}
+
+	s.Play(rig.DiskPressure())
+	for _, rev := range revisions {
+		rev.Strike(rig.EvictForPressure())
+	}
+	submit("new")
+	for _, rev := range revisions {
+		rev.WaitEvent("Stopped")
+	}
+
+	s.Heal()
+	for _, rev := range revisions {
+		waitRecovered(rev)
+		rev.MustServe()
+	}
+}
+
+func TestCoreStoppedRevisionStaysFailedThroughRetries(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		established bool
+		options     []rig.Option
+	}{
+		"new":         {},
+		"established": {established: true},
+		"hpa":         {options: []rig.Option{rig.Class(autoscaling.HPA)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := cluster.Parallel(t)
+			var rev *rig.Revision
+			if options := retryEvery("2s", tc.options...); tc.established {
+				rev = established(s.Service("app"), 1, options...)
+				outage(rev)
+			} else {
+				s.Play(rig.OutOfCPU())
+				rev = s.Service("app").Deploy(options...)
+			}
+			s.Eventually("it is marked failed", func() bool {
+				ready := rev.History().Ready
+				return len(ready) > 0 && ready[len(ready)-1].Reason == "OutOfCPU"
+			})
+			marked := len(rev.History().Ready)
+			s.Eventually("three retries have failed", func() bool { r := rev.Record(); return r.Held() && r.Retries >= 3 })
+			if since := rev.History().Ready[marked:]; len(since) > 0 {
+				t.Errorf("Ready flapped through %v", since)
+			}
+
+			s.Heal()
+			waitRecovered(rev)
+			rev.WaitEvent("Recovered")
+			rev.MustServe()
+		})
+	}
+}
+
+func TestMaxRetriesEndsTheRetriesOfANewRevision(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Play(rig.OutOfCPU())
+	rev := s.Service("app").Deploy(retryEvery("1s", rig.Setting("max-retries", "2"))...)
+	waitFailing(s, rev, "OutOfCPU", "No retry is planned")
+	settle(s, rev)
+	if record := rev.Record(); record.Retries != 2 || record.State != guard.StateStopped {
+		t.Errorf("The record is %+v", record)
+	}
+}
+
+func TestCrashLoopStopsANewRevision(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Service("oom").Play(rig.CrashLoop(rig.OOMKill))
+	s.Service("crash").Play(rig.CrashLoop(rig.Exit{Code: 1}))
+	oom, crash := s.Service("oom").Submit(), s.Service("crash").Submit(retryEvery("4s", rig.Class(autoscaling.HPA))...)
+
+	if message := waitStopped(oom, "OOMKilled"); !containsAll(message, "limits.memory", "No retry is planned") {
+		t.Errorf("The message is: %s", message)
+	}
+	// Its database may be down, so this one is retried.
+	crash.WaitEvent("Stopped")
+	s.Heal()
+	waitRecovered(crash)
+	crash.MustServe()
+}
+
+func TestSupersededCappedRevisionScalesToZero(t *testing.T) {
+	s := cluster.Parallel(t)
+	service := s.Service("app")
+	first := established(service, 2, noRetry)
+	first.Play(rig.OutOfCPU())
+	first.Strike(rig.EvictForPressure(), first.ReadyPods()[0])
+	first.WaitState(guard.StateCapped)
+
+	service.WaitTraffic(service.Deploy(), 100)
+	first.WaitState(rig.NotHeld)
+	first.WaitReplicas(0)
+}
