@@ -68,6 +68,9 @@ func (p *plugin) explainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(r.Items) == 0 {
+			warn(cmd, "there are no pods in the input; to get them, run: kubectl get pods -o yaml")
+		}
 		return output.print(cmd, r)
 	})
 	return cmd
@@ -135,7 +138,6 @@ func (r explainReport) groups() (groups []*podGroup) {
 
 func (r explainReport) draw(page *screen.Page) {
 	if len(r.Items) == 0 {
-		page.Linef("There are no pods in the input. To get them, run: kubectl get pods -o yaml")
 		return
 	}
 	rows := [][]screen.Cell{screen.Cells("NAMESPACE", "FIRST POD", "PODS", "CAUSE", "BLAME", "WHAT HAPPENED")}

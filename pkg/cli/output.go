@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,23 +44,25 @@ type report interface {
 }
 
 func (f *format) print(cmd *cobra.Command, r report) error {
-	out := screen.TextOnly(cmd.OutOrStdout())
-	switch *f {
-	case formatJSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(r)
-	case formatYAML:
-		text, err := yaml.Marshal(r)
-		if err == nil {
-			_, err = out.Write(text)
-		}
-		return err
+	if *f == "" {
+		page := screen.NewPage(cmd.OutOrStdout())
+		r.draw(page)
+		return page.Flush()
 	}
-	page := screen.NewPage(cmd.OutOrStdout())
-	r.draw(page)
-	return page.Flush()
+	// JSON escapes only some of the characters that a terminal acts on.
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(screen.TextOnly(&buffer))
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(r)
+	text := buffer.Bytes()
+	if err == nil && *f == formatYAML {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err == nil {
+		_, err = cmd.OutOrStdout().Write(text)
+	}
+	return err
 }
 
 func stateCell(state guard.State) screen.Cell {

@@ -3,9 +3,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"text/tabwriter"
 	"time"
@@ -102,9 +100,6 @@ func printConditions(rev *rig.Revision) {
 }
 
 func printWhy(s *rig.SerialScenario, rev *rig.Revision) error {
-	if _, err := os.Stat(s.Tool("kn-revision-guard")); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	fmt.Printf("\n$ kn revision guard why %s\n", rev.Name)
 	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
 	defer cancel()

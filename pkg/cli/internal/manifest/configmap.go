@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	strictjson "sigs.k8s.io/json"
@@ -20,7 +21,7 @@ const maxNamed = 3
 // which kubectl apply would fail. A value that only lacks its quotes is in the ConfigMap as text.
 func ReadConfigMap(input io.Reader, name string) (found *corev1.ConfigMap, refusals []string, err error) {
 	var others []string
-	err = read(input, func(o object) error {
+	err = read(input, transform.Nop, func(o object) error {
 		var identity struct {
 			Metadata struct {
 				Name string `json:"name"`

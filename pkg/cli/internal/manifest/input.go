@@ -28,6 +28,7 @@ var (
 	errCutOff     = errors.New("it is cut off")
 	errDescribe   = errors.New("it is the text of kubectl describe, not YAML or JSON")
 	errTable      = errors.New("it is a table from kubectl get, not YAML or JSON")
+	errMarkdown   = errors.New("it is Markdown; keep only what is between the lines of ```")
 	errBinary     = errors.New("it is not text in UTF-8, or in UTF-16 with a byte order mark")
 	errNotObjects = errors.New("it is not the YAML or JSON of Kubernetes objects")
 )
@@ -35,16 +36,19 @@ var (
 var (
 	startsAsJSON  = regexp.MustCompile(`^\s*(?:\[\s*)?(?:\{\s*(?:["}]|$)|\]|$)`)
 	describeText  = regexp.MustCompile(`(?ms)^Name:[ \t]+\S.*^(?:Namespace|Labels|Node|Status):\s`)
+	codeFence     = regexp.MustCompile("(?m)^```")
 	tableHeadings = regexp.MustCompile(`^\s*(?:NAMESPACE +)?NAME +[A-Z]`)
 )
 
 // read calls visit for each object in the input, in order, and for a list's items in its place.
-func read(input io.Reader, visit func(object) error) error {
+// The text, once in UTF-8, passes through clean.
+func read(input io.Reader, clean transform.Transformer, visit func(object) error) error {
 	input, err := withinLimit(input, MaxInput)
 	if err != nil {
 		return err
 	}
-	text := bufio.NewReaderSize(transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder())), headSize)
+	decoded := transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	text := bufio.NewReaderSize(transform.NewReader(decoded, clean), headSize)
 	head, err := text.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -56,6 +60,8 @@ func read(input io.Reader, visit func(object) error) error {
 		return errBinary
 	case describeText.Match(head):
 		return errDescribe
+	case codeFence.Match(head):
+		return errMarkdown
 	case tableHeadings.Match(head):
 		return errTable
 	case len(bytes.TrimSpace(head)) > 0 && startsAsJSON.Match(head):

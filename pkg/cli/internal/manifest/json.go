@@ -28,8 +28,7 @@ type decoder struct {
 }
 
 type header struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
+	Kind string `json:"kind"`
 	// Object is set by kubectl get --watch --output-watch-events.
 	Object json.RawMessage `json:"object"`
 }
@@ -87,8 +86,6 @@ func (d *decoder) jsonDocument(tokens *json.Decoder, depth int, atEnd bool) erro
 		return errNotObjects
 	}
 	switch {
-	case isList && atEnd && h.APIVersion != "" && h.Kind != "List" && strings.HasPrefix("List", h.Kind):
-		return fmt.Errorf("%w: its items are not followed by \"kind: List\"", errCutOff)
 	case isList:
 		return items.close(h.Kind)
 	case h.Kind == "" && h.Object != nil:

@@ -2,31 +2,41 @@ package manifest
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
+	"golang.org/x/text/runes"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 
 var phases = []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodSucceeded, corev1.PodFailed, corev1.PodUnknown}
 
 // ReadPods passes on each Pod and each Event of the input, in order, and passes over other kinds.
 func ReadPods(input io.Reader, onPod func(*corev1.Pod), onEvent func(*corev1.Event)) error {
 	count := 0
-	return read(input, func(o object) error {
-		switch o.kind {
-		case "Event":
+	// Text that is copied from a web page has no-break spaces.
+	spaces := runes.Map(func(r rune) rune {
+		if r == '\u00a0' {
+			return ' '
+		}
+		return r
+	})
+	return read(input, spaces, func(o object) error {
+		switch strings.ToLower(strings.TrimSpace(o.kind)) {
+		case "event":
 			event, err := decodeEvent(o.json)
 			if err != nil {
 				return fmt.Errorf("an Event in it is not valid: %w", err)
 			}
 			onEvent(event)
-		case "Pod", "":
+		case "pod", "":
 			count++
 			pod, err := decodePod(o.json)
 			switch {
@@ -44,28 +54,12 @@ func ReadPods(input io.Reader, onPod func(*corev1.Pod), onEvent func(*corev1.Eve
 			if o.atEnd && strings.HasPrefix("Pod", o.kind) {
 				return errCutOff
 			}
+			if !kindName.MatchString(o.kind) {
+				return fmt.Errorf("%w: %.60q is not a kind", errNotObjects, o.kind)
+			}
 		}
 		return nil
 	})
-}
-
-// decodePod forgives a wrong type outside the status, as is left by editing secrets out of a dump.
-func decodePod(text []byte) (*corev1.Pod, error) {
-	var pod corev1.Pod
-	err := json.Unmarshal(text, &pod)
-	var wrongType *json.UnmarshalTypeError
-	if errors.As(err, &wrongType) {
-		var essentials struct {
-			Metadata struct {
-				Name string `json:"name"`
-			} `json:"metadata"`
-			Status corev1.PodStatus `json:"status"`
-		}
-		if err = json.Unmarshal(text, &essentials); errors.As(err, &wrongType) {
-			return nil, fmt.Errorf("%s cannot be a JSON %s", wrongType.Field, wrongType.Value)
-		}
-	}
-	return &pod, err
 }
 
 // isPodStatus recognises the excerpt of a pod that a bug report often has.

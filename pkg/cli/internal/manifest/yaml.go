@@ -59,8 +59,21 @@ func (d *decoder) yamlDocument(document []byte, line int, atEnd bool) error {
 	if err != nil || string(text) == "null" {
 		return err
 	}
+	if atEnd && cutList(text) {
+		return fmt.Errorf(`%w: its items are not followed by "kind: List"`, errCutOff)
+	}
 	d.documents++
 	return d.jsonDocument(json.NewDecoder(bytes.NewReader(text)), 0, atEnd)
+}
+
+// cutList reports whether a list lacks its kind, which kubectl writes after the items.
+func cutList(text []byte) bool {
+	var list struct {
+		APIVersion string  `json:"apiVersion"`
+		Kind       string  `json:"kind"`
+		Items      ignored `json:"items"`
+	}
+	return json.Unmarshal(text, &list) == nil && list.Items.present && list.APIVersion != "" && list.Kind != "List" && strings.HasPrefix("List", list.Kind)
 }
 
 // listToJSON converts a long list item by item.
@@ -165,6 +178,8 @@ func yamlError(err error, firstLine int, atEnd bool) error {
 	switch repeat := repeatedKey.FindString(message); {
 	case repeat != "":
 		return fmt.Errorf("it has a key twice (%s); keep one, or put a line of --- between objects", repeat)
+	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
+		return fmt.Errorf("its YAML is broken (%s); indent with spaces, not tabs", message)
 	case atEnd && strings.Contains(message, "unexpected end of stream"):
 		return fmt.Errorf("%w (%s)", errCutOff, message)
 	case atEnd:

@@ -1,0 +1,129 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// plainQuantity leaves out long exponents, which take ParseQuantity minutes.
+var plainQuantity = regexp.MustCompile(`^[\d.]{1,20}(?:[A-Za-z]{0,2}|[eE]\d{1,2})$`)
+
+// leanPod is the part of a pod that tells how it failed. The rest is not decoded, so it does no
+// harm that someone has edited secrets out of it.
+type leanPod struct {
+	Metadata struct {
+		metav1.ObjectMeta
+		Labels      map[string]looseText `json:"labels"`
+		Annotations ignored              `json:"annotations"`
+	} `json:"metadata"`
+	Spec struct {
+		NodeName        string                     `json:"nodeName"`
+		SchedulingGates []corev1.PodSchedulingGate `json:"schedulingGates"`
+		InitContainers  []leanContainer            `json:"initContainers"`
+		Containers      []leanContainer            `json:"containers"`
+	} `json:"spec"`
+	Status struct {
+		corev1.PodStatus
+		InitContainerStatuses      []leanStatus `json:"initContainerStatuses"`
+		ContainerStatuses          []leanStatus `json:"containerStatuses"`
+		EphemeralContainerStatuses ignored      `json:"ephemeralContainerStatuses"`
+	} `json:"status"`
+}
+
+type leanContainer struct {
+	Name          string                         `json:"name"`
+	Image         string                         `json:"image"`
+	RestartPolicy *corev1.ContainerRestartPolicy `json:"restartPolicy"`
+	Resources     struct {
+		Limits struct {
+			Memory looseText `json:"memory"`
+		} `json:"limits"`
+	} `json:"resources"`
+}
+
+type leanStatus struct {
+	corev1.ContainerStatus
+	Resources          ignored `json:"resources"`
+	AllocatedResources ignored `json:"allocatedResources"`
+}
+
+// ignored is a field whose value does not matter.
+type ignored struct{ present bool }
+
+func (i *ignored) UnmarshalJSON([]byte) error {
+	i.present = true
+	return nil
+}
+
+// looseText is a name or a number, with or without its quotes.
+type looseText string
+
+func (t *looseText) UnmarshalJSON(text []byte) error {
+	*t = looseText(strings.Trim(string(text), `"`))
+	return nil
+}
+
+func decodePod(text []byte) (*corev1.Pod, error) {
+	var lean leanPod
+	if err := json.Unmarshal(text, &lean); err != nil {
+		return nil, inPlainWords(err)
+	}
+	pod := &corev1.Pod{
+		ObjectMeta: lean.Metadata.ObjectMeta,
+		Spec: corev1.PodSpec{
+			NodeName: lean.Spec.NodeName, SchedulingGates: lean.Spec.SchedulingGates,
+			InitContainers: containers(lean.Spec.InitContainers), Containers: containers(lean.Spec.Containers),
+		},
+		Status: lean.Status.PodStatus,
+	}
+	pod.Labels = make(map[string]string, len(lean.Metadata.Labels))
+	for key, value := range lean.Metadata.Labels {
+		pod.Labels[key] = string(value)
+	}
+	pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses = statuses(lean.Status.InitContainerStatuses), statuses(lean.Status.ContainerStatuses)
+	return pod, nil
+}
+
+func containers(lean []leanContainer) []corev1.Container {
+	all := make([]corev1.Container, len(lean))
+	for i, c := range lean {
+		all[i] = corev1.Container{Name: c.Name, Image: c.Image, RestartPolicy: c.RestartPolicy}
+		if memory := string(c.Resources.Limits.Memory); plainQuantity.MatchString(memory) {
+			if limit, err := resource.ParseQuantity(memory); err == nil {
+				all[i].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: limit}
+			}
+		}
+	}
+	return all
+}
+
+func statuses(lean []leanStatus) []corev1.ContainerStatus {
+	all := make([]corev1.ContainerStatus, len(lean))
+	for i := range lean {
+		all[i] = lean[i].ContainerStatus
+	}
+	return all
+}
+
+// embeddedType is how encoding/json's errors name the structs that leanPod embeds.
+var embeddedType = regexp.MustCompile(`\.[A-Z]\w*`)
+
+func inPlainWords(err error) error {
+	var wrongType *json.UnmarshalTypeError
+	var wrongTime *time.ParseError
+	switch {
+	case errors.As(err, &wrongType):
+		return fmt.Errorf("%s cannot be a JSON %s", embeddedType.ReplaceAllString(wrongType.Field, ""), wrongType.Value)
+	case errors.As(err, &wrongTime):
+		return fmt.Errorf("the time %.40q is not in the form 2025-01-15T10:00:00Z", wrongTime.Value)
+	}
+	return err
+}

@@ -1,0 +1,270 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+func podYAML(name string) string {
+	return `apiVersion: v1
+kind: Pod
+metadata:
+  creationTimestamp: "2026-03-02T09:00:00Z"
+  name: ` + name + `
+  resourceVersion: "7"
+  uid: u
+spec:
+  containers:
+  - name: app
+status:
+  message: 'Pod was rejected: no room'
+  phase: Failed
+  reason: OutOfcpu
+  startTime: "2026-03-02T09:00:01Z"
+`
+}
+
+func podJSON(name string) string {
+	return `{"kind":"Pod","metadata":{"name":"` + name + `"},"status":{"phase":"Failed","reason":"OutOfcpu"}}`
+}
+
+func listYAML(indent string, items ...string) string {
+	var list strings.Builder
+	for _, item := range items {
+		list.WriteString(indent + "- " + strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n  "+indent) + "\n")
+	}
+	return "apiVersion: v1\nitems:\n" + list.String() + "kind: List\nmetadata:\n  resourceVersion: \"\"\n"
+}
+
+func utf16(order unicode.Endianness, text string) string {
+	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+	return encoded
+}
+
+func readNames(text string) (string, error) {
+	var names []string
+	err := ReadPods(strings.NewReader(text), func(p *corev1.Pod) {
+		names = append(names, p.Name+":"+p.Status.Reason)
+	}, func(*corev1.Event) {})
+	return strings.Join(names, " "), err
+}
+
+// twoPods are the forms in which pods a and b can come.
+var twoPods = func() map[string]string {
+	a, b, list := podJSON("a"), podJSON("b"), listYAML("", podYAML("a"), podYAML("b"))
+	jsonList := `{"apiVersion":"v1","items":[` + a + ",\n" + b + `],"kind":"List"}`
+	noKind := strings.NewReplacer(`"kind":"Pod",`, "")
+	return map[string]string{
+		"a YAML list":              list,
+		"a JSON list":              jsonList,
+		"YAML documents":           "---\n" + podYAML("a") + "---\n# nothing\n--- # next\n" + podYAML("b") + "---\n",
+		"JSON documents":           a + "\n" + b + "\n",
+		"JSON between separators":  a + "\n---\n" + b,
+		"a JSON array":             "[\n" + a + "," + b + "]",
+		"an array of lists":        "[" + jsonList + "]",
+		"a PodList":                `{"items":[` + noKind.Replace(a+","+b) + `],"kind":"PodList"}`,
+		"watch events":             `{"type":"ADDED","object":` + a + `}{"type":"ADDED","object":` + b + `}`,
+		"other kinds mixed in":     listYAML("", "kind: Service\nstatus: 3", podYAML("a"), "kind: Namespace\nstatus: {phase: Active}", podYAML("b")),
+		"excerpts":                 noKind.Replace(a + b),
+		"flow style":               "{kind: Pod, metadata: {name: a}, status: {reason: OutOfcpu}}\n---\n" + podYAML("b"),
+		"anchors":                  "kind: List\nitems:\n- {kind: Pod, metadata: {name: a}, status: &s {reason: OutOfcpu}}\n- {kind: Pod, metadata: {name: b}, status: *s}",
+		"a BOM":                    "\ufeff" + jsonList,
+		"CRLF":                     strings.ReplaceAll(podYAML("a")+"---\n"+podYAML("b"), "\n", "\r\n"),
+		"no last newline":          strings.TrimSpace(list),
+		"PowerShell's YAML":        utf16(unicode.LittleEndian, list),
+		"PowerShell's JSON":        utf16(unicode.LittleEndian, jsonList),
+		"big-endian UTF-16":        utf16(unicode.BigEndian, list),
+		"no-break spaces":          strings.ReplaceAll(list, " ", "\u00a0"),
+		"a kind in lower case":     strings.ReplaceAll(list, "kind: Pod", "kind: pod"),
+		"a spec with secrets gone": strings.ReplaceAll(list, "- name: app", "- {name: app, env: REDACTED, resources: {limits: {cpu: <hidden>}}}"),
+		"a limit with no end":      strings.ReplaceAll(list, "- name: app", `- {name: app, resources: {limits: {memory: "1e-2000000000"}}}`),
+		"a label without quotes":   strings.ReplaceAll(list, "uid: u", "labels: {version: 2}"),
+	}
+}()
+
+func TestReadPodsTakesEveryForm(t *testing.T) {
+	for name, text := range twoPods {
+		if got, err := readNames(text); got != "a:OutOfcpu b:OutOfcpu" || err != nil {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+	for _, text := range []string{`{"apiVersion":"v1","items":[],"kind":"List"}`, "apiVersion: v1\nitems: null\nkind: List", "[]", "kind: Service"} {
+		if got, err := readNames(text); got != "" || err != nil {
+			t.Errorf("%s: got %q, %v; want no pods and no error", text, got, err)
+		}
+	}
+}
+
+var badInputs = map[string]string{
+	"":                 "it is empty",
+	"\ufeff \r\n":      "it is empty",
+	"---\n# nothing\n": "it is empty",
+	"Name:         a\nNamespace:    demo\nStatus:  Failed\n":  "kubectl describe",
+	"NAME   READY   STATUS\na   0/2   OutOfcpu\n":             "a table",
+	"```yaml\n" + podYAML("a") + "```\n":                      "Markdown",
+	"\x1f\x8b\x08\x00\x00":                                    "not text",
+	"No resources found in demo namespace.\n":                 "not the YAML or JSON of Kubernetes objects",
+	`{"error":"none"}`:                                        "has no kind",
+	`{"items":[3]}`:                                           "not the YAML or JSON of Kubernetes objects",
+	`{"kind":"Pod.","status":{}}`:                             `"Pod." is not a kind`,
+	`{"kind":"Pod",}`:                                         "JSON is broken",
+	podJSON("a") + "}":                                        "broken",
+	`{"kind":"Pod","status":{"phase":3}}`:                     "status.phase cannot be a JSON number",
+	`{"kind":"Pod","status":{"startTime":"today"}}`:           `the time "today"`,
+	podYAML("a") + podYAML("b"):                               "put a line of --- between objects",
+	podYAML("a") + "---\nkind: Pod\nspec:\n\tx: 1\n":          "line 19",
+	strings.Repeat(`{"items":[`, 9) + strings.Repeat(`]}`, 9): "nests lists",
+	"a: &a " + strings.Repeat("x", 9000) + "\nb: [" + strings.Repeat("*a,", 90) + "]": "aliases",
+	"a: &a [*a]": "aliases",
+}
+
+func TestReadPodsNamesWhatIsWrong(t *testing.T) {
+	for text, want := range badInputs {
+		if _, err := readNames(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80q: got %v, want an error with %q", text, err, want)
+		}
+	}
+}
+
+func TestACutIsNoticedWhereverItFalls(t *testing.T) {
+	for name, whole := range map[string]struct{ text, lastNeeded string }{
+		"a JSON list": {twoPods["a JSON list"], `"List"}`},
+		"a YAML list": {twoPods["a YAML list"], "kind: List"},
+		// A cut within the reason itself leaves a pod that could be whole.
+		"a YAML pod": {podYAML("a"), "reason: O"},
+	} {
+		for end := 1; end < strings.Index(whole.text, whole.lastNeeded)+len(whole.lastNeeded); end++ {
+			_, err := readNames(whole.text[:end])
+			if err == nil || end > len("apiVersion: v1\nitems:\n-  apiVersion: v") && !strings.Contains(err.Error(), "cut off") {
+				t.Errorf("%s that ends in %q: got %v", name, whole.text[max(0, end-30):end], err)
+			}
+		}
+	}
+}
+
+func TestALongYAMLListIsReadItemByItem(t *testing.T) {
+	padding := "note: |\n  - not an item\n\n  " + strings.Repeat("x", maxYAML/3) + "\n"
+	for _, indent := range []string{"", "  "} {
+		list := listYAML(indent, podYAML("a")+padding, podYAML("b")+padding, podYAML("c")+padding)
+		if got, err := readNames(list); got != "a:OutOfcpu b:OutOfcpu c:OutOfcpu" || err != nil {
+			t.Errorf("Indented by %q: got %q, %v", indent, got, err)
+		}
+		if _, err := readNames(list[:len(list)-100]); !errors.Is(err, errCutOff) {
+			t.Errorf("Cut off: got %v", err)
+		}
+	}
+	if _, err := readNames(podYAML("a") + "note: " + strings.Repeat("x", maxYAML)); !errors.Is(err, errLargeYAML) {
+		t.Errorf("One huge object: got %v", err)
+	}
+}
+
+type endless struct{ read int }
+
+func (e *endless) Read(p []byte) (int, error) {
+	e.read += len(p)
+	return len(p), nil
+}
+
+func TestInputPastTheLimitIsRefused(t *testing.T) {
+	const limit = 3 * blockSize
+	var pipe endless
+	if _, err := withinLimit(&pipe, limit); !errors.Is(err, errTooLarge) || pipe.read > limit+blockSize {
+		t.Errorf("An endless pipe: got %v after %d bytes", err, pipe.read)
+	}
+	full, err := withinLimit(io.LimitReader(&pipe, limit), limit)
+	if n, _ := io.Copy(io.Discard, full); err != nil || n != limit {
+		t.Errorf("A pipe at the limit: got %d bytes, %v", n, err)
+	}
+
+	file, err := os.Create(filepath.Join(t.TempDir(), "sparse"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if err := file.Truncate(MaxInput + 1); err != nil {
+		t.Fatal(err)
+	}
+	err = ReadPods(file, nil, nil)
+	if offset, _ := file.Seek(0, io.SeekCurrent); !errors.Is(err, errTooLarge) || offset != 0 {
+		t.Errorf("A large file: got %v after %d bytes", err, offset)
+	}
+}
+
+func fixtures(t testing.TB) map[string][]byte {
+	paths, _ := filepath.Glob("../../../internal/failure/testdata/*--*")
+	if len(paths) == 0 {
+		t.Fatal("The pods of package failure have moved")
+	}
+	all := map[string][]byte{}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all[filepath.Base(path)] = text
+	}
+	return all
+}
+
+func TestALeanPodIsJudgedAsAWholeOne(t *testing.T) {
+	all := fixtures(t)
+	all["a sidecar out of memory"] = []byte(`{"kind":"Pod",
+		"spec":{"initContainers":[{"name":"s","restartPolicy":"Always"}],"containers":[{"name":"c","resources":{"limits":{"memory":"1Gi"}}},{"name":"p","image":"i"}]},
+		"status":{"phase":"Running","initContainerStatuses":[{"name":"s","state":{"terminated":{}}}],"containerStatuses":[
+			{"name":"c","state":{"terminated":{"reason":"OOMKilled"}}},{"name":"p","state":{"waiting":{"reason":"ErrImagePull"}}}]}}`)
+	for name, text := range all {
+		var whole corev1.Pod
+		var got failure.Pod
+		if err := errors.Join(yaml.Unmarshal(text, &whole), ReadPods(bytes.NewReader(text), func(p *corev1.Pod) { got = failure.Inspect(p) }, nil)); err != nil {
+			t.Fatal(name, err)
+		}
+		if diff := cmp.Diff(failure.Inspect(&whole), got); diff != "" {
+			t.Errorf("%s (-whole +lean):\n%s", name, diff)
+		}
+	}
+}
+
+func TestEventsOfBothAPIsAreRead(t *testing.T) {
+	var got []string
+	err := ReadPods(strings.NewReader(`
+		{"kind":"Event","involvedObject":{"name":"a"},"reason":"Killing","message":"m","count":2}
+		{"kind":"Event","regarding":{"name":"b"},"reason":"Killing","note":"n","deprecatedCount":3}`), nil, func(e *corev1.Event) {
+		got = append(got, fmt.Sprint(e.InvolvedObject.Name, e.Reason, e.Message, e.Count))
+	})
+	if diff := cmp.Diff([]string{"aKillingm2", "bKillingn3"}, got); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+}
+
+func FuzzReadPods(f *testing.F) {
+	for _, text := range twoPods {
+		f.Add(text)
+	}
+	for text := range badInputs {
+		f.Add(text[:min(len(text), 1000)])
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		names, err := readNames(text)
+		// Converting item by item is an optimisation, and must not change what a list means.
+		whole, errWhole := toJSON([]byte(text), 1, false)
+		if pieces, errPieces := listToJSON([]byte(text), 1, false); err == nil && errWhole == nil && errPieces == nil {
+			a, _ := readNames(string(whole))
+			if b, _ := readNames(string(pieces)); a != b {
+				t.Errorf("Read %q; as a whole %q, and item by item %q", names, a, b)
+			}
+		}
+	})
+}

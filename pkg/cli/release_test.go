@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+)
+
+func TestReleaseWritesNothingUnlessItCanWork(t *testing.T) {
+	w := newWorld(t)
+	w.revision("app-1", held(guard.StateStopped))
+	w.revision("fine-1", reported(corev1.ConditionTrue, "", ""))
+	w.run("release").fails("either the names of revisions or --all")
+	w.run("release", "app-1", "--all").fails("either the names of revisions or --all")
+	w.run("release", "app-1", "-A").fails("-A goes with --all")
+	w.run("release", "app-1", "app-9").fails(`no revision or service named "app-9"`)
+	w.run("release", "app").fails("run: kn revision guard release app-1 -n demo")
+	w.run("release", "fine-1").ok("is not held")
+	w.forbid("list", "podautoscalers")
+	w.run("release", "--all", "--force").fails("could leave a revision held")
+	if writes := w.writes(); len(writes) > 0 {
+		t.Errorf("It wrote to %v", writes)
+	}
+	w.stopController()
+	w.run("release", "app-1").fails("no Revision Guard controller is running", "--force")
+}
+
+func TestReleaseGivesUpOnAControllerThatDoesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.revision("app-1", held(guard.StateStopped))
+	w.revision("fine-1", reported(corev1.ConditionTrue, "", ""))
+	w.run("release", "--all", "--timeout=1ms").fails("app-1 is not released", "--force needs no controller", "could not release 1 revision", "!fine-1")
+}
+
+func TestReleaseSaysWhenARevisionIsHeldAgain(t *testing.T) {
+	w := newWorld(t)
+	o := w.revision("app-1", held(guard.StateStopped))
+	// The controller has acted by the first look, and stopped it anew.
+	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) { return true, o.Revision, nil })
+	w.run("release", "app-1", "-o", "json").ok(`"result": "held-again"`)
+}
+
+func TestReleaseOfACapAnnotatesOnlyWhereThatRestartsNoPod(t *testing.T) {
+	scaled := annotated(autoscaling.MinScaleAnnotationKey, "2")
+	before121 := func(o *hold.Objects) {
+		scaled(o)
+		o.Deployment.Spec.Template.Annotations = o.Revision.Annotations
+	}
+	for name, c := range map[string]struct {
+		knative  func(*hold.Objects)
+		mayPatch bool
+		writes   []string
+		says     string
+	}{
+		"1.21":                    {scaled, true, []string{"revisions"}, "!restart"},
+		"older":                   {before121, true, []string{"podautoscalers"}, "!restart"},
+		"no telling":              {func(*hold.Objects) {}, true, []string{"podautoscalers"}, "!restart"},
+		"older, as a tenant":      {before121, false, []string{"podautoscalers"}, "would restart its pods"},
+		"no telling, as a tenant": {func(*hold.Objects) {}, false, []string{"podautoscalers", "revisions"}, "if this Knative is older than 1.21"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.revision("app-1", held(guard.StateCapped), c.knative)
+			if !c.mayPatch {
+				w.forbid("patch", "podautoscalers")
+			}
+			w.run("release", "app-1", "--timeout=1ms").fails(c.says)
+			if diff := cmp.Diff(c.writes, w.writes()); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestForceLeavesNothingOfTheGuards(t *testing.T) {
+	w := newWorld(t)
+	w.stopController()
+	all := []hold.Objects{
+		w.revision("stopped-1", held(guard.StateStopped), annotated(guard.ReleaseAnnotation, guard.ReleaseNow)),
+		w.revision("capped-1", held(guard.StateCapped), annotated(autoscaling.ClassAnnotationKey, autoscaling.KPA+guard.HeldClassSuffix)),
+		w.revision("corrupt-1", held(guard.StateStopped), func(o *hold.Objects) { o.Autoscaler.Annotations[guard.HoldAnnotation] = "{" }),
+		w.revision("recovered-1", reported(corev1.ConditionTrue, "", "")),
+		w.revision("mistyped-1", annotated(guard.ReleaseAnnotation, "please")),
+	}
+	w.revision("fine-1")
+	w.pod("stopped-1", 0, "node-7", rejected)
+	conflicts := 2
+	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
+		conflicts--
+		return conflicts >= 0, nil, apierrs.NewConflict(servingv1.Resource("revisions"), "", errors.New("changed"))
+	})
+
+	w.run("release", "--all", "-A", "--force").ok("demo/stopped-1 was stopped, and is released", "capped-1 was capped", "corrupt-1 was stopped",
+		"recovered-1 was not held", "mistyped-1 was not held", "!fine-1", "!warning")
+	for _, before := range all {
+		o, err := w.clients().Refresh(t.Context(), before)
+		w.must(err)
+		_, asked := o.Revision.Annotations[guard.ReleaseAnnotation]
+		if status := o.Revision.Status; asked || !o.HasRecord(nil) || o.ClassHeld() || o.Replicas() == 0 ||
+			status.GetCondition(guard.ConditionPodsHealthy) != nil || status.GetCondition(servingv1.RevisionConditionReady).IsFalse() {
+			t.Errorf("Something is left on %s, at %d replicas:\n%+v\n%+v", o.Revision.Name, o.Replicas(), o.Revision, o.Autoscaler)
+		}
+	}
+	if pods, _ := w.kube.CoreV1().Pods(ns).List(t.Context(), metav1.ListOptions{}); len(pods.Items) > 0 {
+		t.Error("The dead pod is left, and Serving would report its exit code")
+	}
+	w.run("release", "--all", "--force").ok("nothing to release")
+}
+
+func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
+	w := newWorld(t)
+	o := w.revision("app-1", reported(corev1.ConditionTrue, "", ""))
+	patches := 0
+	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
+		patches++
+		return patches == 1, o.Revision, nil
+	})
+	w.run("release", "app-1", "--force").ok("now has nothing of the guard's", "controller is running")
+	if patches != 2 {
+		t.Errorf("It patched %d times, want 2", patches)
+	}
+}
