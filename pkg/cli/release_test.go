@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"testing"
 
@@ -95,10 +96,14 @@ func TestForceLeavesNothingOfTheGuards(t *testing.T) {
 	}
 	w.revision("fine-1")
 	w.pod("stopped-1", 0, "node-7", rejected)
-	conflicts := 2
+	setbacks := []error{apierrs.NewConflict(servingv1.Resource("revisions"), "", errors.New("changed")), context.DeadlineExceeded}
 	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
-		conflicts--
-		return conflicts >= 0, nil, apierrs.NewConflict(servingv1.Resource("revisions"), "", errors.New("changed"))
+		if len(setbacks) == 0 {
+			return false, nil, nil
+		}
+		err := setbacks[0]
+		setbacks = setbacks[1:]
+		return true, nil, err
 	})
 
 	w.run("release", "--all", "-A", "--force").ok("demo/stopped-1 was stopped, and is released", "capped-1 was capped", "corrupt-1 was stopped",
@@ -130,4 +135,13 @@ func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
 	if patches != 2 {
 		t.Errorf("It patched %d times, want 2", patches)
 	}
+}
+
+func TestForceFailsPlainlyWhileTheWebhookIsDown(t *testing.T) {
+	w := newWorld(t)
+	w.revision("app-1", held(guard.StateStopped))
+	w.serving.PrependReactor("patch", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrs.NewInternalError(errors.New("failed calling webhook"))
+	})
+	w.run("release", "app-1", "--force").fails("app-1 is not released", "Knative's webhook are up")
 }

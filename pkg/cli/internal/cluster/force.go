@@ -22,6 +22,8 @@ const (
 	maxRounds  = 5
 	// maxSwept keeps a backlog of dead pods from delaying a release.
 	maxSwept = 500
+
+	checkWebhook = "check that the API server and Knative's webhook are up, and run this again"
 )
 
 // Marked reports whether anything of the guard's is on a revision.
@@ -72,14 +74,15 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, timeout time.Dura
 		}
 		wrote = true
 		switch err = c.erase(ctx, &o); {
-		case apierrs.IsInternalError(err), errors.Is(err, context.DeadlineExceeded):
-			return wrote, fmt.Errorf("%w; check that the API server and Knative's webhook are up, and run this again", err)
-		case !errors.Is(err, hold.ErrStale):
+		case apierrs.IsInternalError(err):
+			return wrote, fmt.Errorf("%w; %s", err, checkWebhook)
+		// A hold's writes have a short deadline of their own, which a busy cluster can miss.
+		case !errors.Is(err, hold.ErrStale) && !errors.Is(err, context.DeadlineExceeded):
 			return wrote, err
 		}
 		select {
 		case <-ctx.Done():
-			return wrote, fmt.Errorf("gave up after %s: %v", timeout, err) //nolint:errorlint // A NotFound within is not the Revision's.
+			return wrote, fmt.Errorf("gave up after %s: %v; %s", timeout, err, checkWebhook) //nolint:errorlint // A NotFound within is not the Revision's.
 		case <-time.After(delay):
 		}
 	}

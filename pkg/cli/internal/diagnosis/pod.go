@@ -73,6 +73,5 @@ func (all Events) Add(e *corev1.Event) {
 	}
 	kept := *e
 	kept.ManagedFields = nil
-	events := append(all[key], kept)
-	all[key] = events[max(0, len(events)-maxPodEvents):]
+	all[key] = append(all[key][max(0, len(all[key])+1-maxPodEvents):], kept)
 }

@@ -10,8 +10,14 @@ import (
 	"strings"
 )
 
-// maxNesting bounds lists within lists, since each level reads its text again.
-const maxNesting = 3
+const (
+	// maxNesting bounds lists within lists, since each level reads its text again.
+	maxNesting = 3
+	// maxObjects bounds memory where objects are tiny, and so cost far more than their text.
+	maxObjects = 500_000
+)
+
+var errTooMany = fmt.Errorf("it is over the limit of %d objects", maxObjects)
 
 // object is one Kubernetes object of the input.
 type object struct {
@@ -25,6 +31,14 @@ type object struct {
 type decoder struct {
 	visit     func(object) error
 	documents int
+	objects   int
+}
+
+func (d *decoder) countObject() error {
+	if d.objects++; d.objects > maxObjects {
+		return errTooMany
+	}
+	return nil
 }
 
 type header struct {
@@ -62,6 +76,9 @@ func (d *decoder) jsonStream(text io.Reader) error {
 func (d *decoder) jsonDocument(tokens *json.Decoder, depth int, atEnd bool) error {
 	if depth > maxNesting {
 		return fmt.Errorf("it nests lists more than %d deep", maxNesting)
+	}
+	if err := d.countObject(); err != nil {
+		return err
 	}
 	switch first, err := tokens.Token(); {
 	case err != nil:
@@ -163,6 +180,9 @@ func (l *list) addAll(tokens *json.Decoder) error {
 }
 
 func (l *list) add(text []byte) error {
+	if err := l.countObject(); err != nil {
+		return err
+	}
 	var h struct {
 		Kind  string          `json:"kind"`
 		Items json.RawMessage `json:"items"`

@@ -51,7 +51,7 @@ func ReadPods(input io.Reader, onPod func(*corev1.Pod), onEvent func(*corev1.Eve
 			}
 			onPod(pod)
 		default:
-			if o.atEnd && strings.HasPrefix("Pod", o.kind) {
+			if o.atEnd && cutShort(o.kind, "Pod") {
 				return errCutOff
 			}
 			if !kindName.MatchString(o.kind) {

@@ -189,6 +189,11 @@ func TestInputPastTheLimitIsRefused(t *testing.T) {
 		t.Errorf("A pipe at the limit: got %d bytes, %v", n, err)
 	}
 
+	d := decoder{objects: maxObjects - 3, visit: func(object) error { return nil }}
+	if err := d.jsonStream(strings.NewReader("[{},{},{}]")); !errors.Is(err, errTooMany) {
+		t.Errorf("Too many objects: got %v", err)
+	}
+
 	file, err := os.Create(filepath.Join(t.TempDir(), "sparse"))
 	if err != nil {
 		t.Fatal(err)

@@ -73,7 +73,11 @@ func cutList(text []byte) bool {
 		Kind       string  `json:"kind"`
 		Items      ignored `json:"items"`
 	}
-	return json.Unmarshal(text, &list) == nil && list.Items.present && list.APIVersion != "" && list.Kind != "List" && strings.HasPrefix("List", list.Kind)
+	return json.Unmarshal(text, &list) == nil && list.Items.present && list.APIVersion != "" && cutShort(list.Kind, "List")
+}
+
+func cutShort(word, whole string) bool {
+	return word != whole && strings.HasPrefix(whole, word)
 }
 
 // listToJSON converts a long list item by item.
