@@ -1,6 +1,6 @@
 # The Knative release that the rig runs: a folder of hack/knative.
 export KNATIVE ?= 1.21
-# A regular expression that picks end-to-end tests.
+# A regular expression that picks end-to-end tests or measures.
 RUN ?= .
 # A command that runs the rig once it is compiled, such as `flock FILE` on a shared machine.
 WRAP ?=
@@ -8,7 +8,8 @@ WRAP ?=
 # Everything but the race-enabled tests is built as ko builds it, so one build cache serves all.
 GO := CGO_ENABLED=0 go
 
-.PHONY: help demo test test-unit test-e2e rig lint need-go
+.PHONY: help demo bench test test-unit test-e2e rig lint need-go
+.PHONY: test-cluster release uninstall licenses check-licenses
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -23,14 +24,37 @@ test-unit: need-go ## Run the tests that need no rig, with the race detector
 	CGO_ENABLED=1 go test -race $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
 test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 an older Knative)
+	@hack/tools.sh promtool
 	$(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 25m -parallel 8 -v -exec '$(WRAP)' -run '$(value RUN)' ./test/e2e
+
+bench: rig ## Measure the guard and print the table of docs/performance.md (RUN=regexp picks measures)
+	@$(GO) test -trimpath -vet off -c -o .cache/bin/reconciler.test ./pkg/reconciler/revision
+	@$(GO) run -trimpath -exec '$(WRAP)' ./test/bench -run '$(value RUN)'
 
 rig: ## Fetch and build the programs that the rig runs
 	@hack/build-rig.sh
 
 lint: need-go ## Run the linters
 	@hack/tools.sh golangci-lint
-	CGO_ENABLED=0 GOFLAGS=-trimpath .cache/bin/golangci-lint run --build-tags e2e ./...
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" .cache/bin/golangci-lint run --build-tags e2e ./...
+
+test-cluster: need-go ## Play the reported storm on your own cluster (needs KO_DOCKER_REPO)
+	@hack/tools.sh kubectl ko
+	@PATH="$(CURDIR)/.cache/bin:$$PATH" test/cluster/run.sh
+
+release: check-licenses ## Push the image and write a release into dist/ (needs VERSION and KO_DOCKER_REPO)
+	@hack/release.sh
+
+uninstall: need-go ## Release every revision and remove the guard from your cluster
+	@hack/tools.sh kubectl
+	@$(GO) build -trimpath -o .cache/bin/kn-revision-guard ./cmd/kn-revision-guard
+	@PATH="$(CURDIR)/.cache/bin:$$PATH" hack/uninstall.sh
+
+licenses: need-go ## Regenerate the licence notices in third_party
+	@hack/licenses.sh
+
+check-licenses: need-go
+	@hack/licenses.sh --check
 
 need-go:
 	@command -v go >/dev/null || { echo "error: Go is missing: install Go 1.25 or later (https://go.dev/doc/install)" >&2; exit 1; }

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Usage: hack/tools.sh PROGRAM...
 #
-# Links each program into .cache/bin. It is taken from PATH, else from conda-forge, else from its
-# maker's release, checked against the checksum file of that release.
+# Links each program into .cache/bin. It is taken from PATH, else from conda-forge (promtool: from
+# apt), else from its maker's release, checked against the checksum file of that release.
 #
-#   TOOL_SOURCE=download   skip PATH and conda-forge
+#   TOOL_SOURCE=download   skip PATH, conda-forge and apt
 #   TOOL_CACHE             the folder to use in place of .cache
 #   KUBERNETES_URL, GITHUB_URL   mirrors of the two download sites
 set -euo pipefail
@@ -58,6 +58,18 @@ from_conda() {
     fail "conda-forge's $package has no $program: put it on PATH, or set TOOL_SOURCE=download"
   link "$prefix/bin/$program"
 }
+
+# promtool_from_apt unpacks the distribution's package, which needs no root and starts no service.
+promtool_from_apt() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  mkdir -p "$scratch/lists/partial" && cd "$scratch" || return
+  apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o "APT::Sandbox::User=$(id -un)")
+  echo "Unpacking promtool from apt" >&2
+  # Only newer distributions give it a package of its own.
+  "${apt[@]}" update >&2 && { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; } &&
+    dpkg-deb --extract ./*.deb . && mv -f usr/bin/promtool "$cache/bin/promtool"
+)
 
 # fetch FOLDER_URL FILE CHECKSUM_FILE downloads FILE, verifies it and installs the program in it.
 fetch() {
@@ -132,6 +144,9 @@ provide() {
         return
       fi
     done
+    if [[ $program == promtool ]] && command -v apt-get >/dev/null && promtool_from_apt; then
+      return
+    fi
   fi
   from_release
 }

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Usage: KO_DOCKER_REPO=REPOSITORY VERSION=v1.2.3 hack/release.sh
+#
+# Pushes the image, and writes release.yaml, the plugin's archives and their checksums into
+# DIST/VERSION. docs/releasing.md lists the variables.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+image_platforms=${IMAGE_PLATFORMS:-linux/amd64 linux/arm64}
+plugin_platforms=${PLUGIN_PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64}
+dist=${DIST:-dist}
+plugin=kn-revision-guard
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# The version is also the image's tag and part of file names.
+[[ ${VERSION:-} =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]] ||
+  fail "VERSION is '${VERSION:-}': set it to a version such as v1.2.3 or v1.2.3-rc.1"
+[[ -n ${KO_DOCKER_REPO:-} ]] || fail "set KO_DOCKER_REPO to the repository that the image is pushed to"
+[[ $plugin_platforms != *windows* ]] || command -v zip >/dev/null || fail "zip is needed for the Windows archive: install zip"
+sha256=(sha256sum)
+command -v sha256sum >/dev/null || sha256=(shasum -a 256)
+hack/tools.sh ko
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+out=$scratch/out
+mkdir "$out"
+
+pack_plugin() {
+  local os=${1%/*} arch=${1#*/}
+  local name=${plugin}_${VERSION}_${os}_$arch
+  mkdir "$scratch/$name"
+  CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o "$scratch/$name/" "./cmd/$plugin"
+  cp -R LICENSE third_party "$scratch/$name"
+  if [[ $os == windows ]]; then
+    (cd "$scratch" && zip -qrX "$out/$name.zip" "$name")
+  else
+    ln -s "$plugin" "$scratch/$name/kubectl-revision-guard"
+    tar -czf "$out/$name.tar.gz" --owner=0 --group=0 --numeric-owner -C "$scratch" "$name"
+  fi
+}
+
+# The push comes last, so that a failed build publishes nothing.
+for platform in $plugin_platforms; do
+  echo "Building the plugin for $platform" >&2
+  pack_plugin "$platform"
+done
+# With --image-user the image is non-root on any base.
+.cache/bin/ko resolve -f config/ --platform "${image_platforms// /,}" --tags "$VERSION" --image-user 65532:65532 \
+  --image-label "org.opencontainers.image.version=$VERSION" >"$out/release.yaml"
+(cd "$out" && "${sha256[@]}" -- *) >"$scratch/checksums.txt"
+mv "$scratch/checksums.txt" "$out"
+
+mkdir -p "$dist"
+rm -rf "${dist:?}/$VERSION"
+mv "$out" "$dist/$VERSION"
+ls -1 "$dist/$VERSION"/*
