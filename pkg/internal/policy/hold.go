@@ -16,7 +16,7 @@ func take(s Snapshot, now time.Time) Verdict {
 	record := counted(s)
 	replicas := min(survivors(s, record), s.Replicas)
 	switch {
-	case s.rollingWithReadyPods():
+	case s.rollingWithReadyPods(), s.BackingOff:
 		return Verdict{Record: s.Record, Step: StepStormContinues}
 	case s.Reserve && replicas > 0:
 		// Its autoscaler is scaling it down, and a cap would stop that.

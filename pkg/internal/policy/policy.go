@@ -56,6 +56,8 @@ type Snapshot struct {
 	ReleaseAsked bool
 	// Contested is true while something else keeps undoing the hold.
 	Contested bool
+	// BackingOff is true while it is too soon to replace a record that something keeps erasing.
+	BackingOff bool
 }
 
 // Verdict is what should be true.

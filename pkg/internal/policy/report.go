@@ -115,11 +115,14 @@ func Message(s Snapshot, v Verdict) string {
 	}
 
 	const rolling = "The storm goes on: the Deployment is rolling, so scaling it down could remove Ready pods"
+	const contested = "Another controller keeps undoing the hold, so the guard is backing off and the storm may go on"
 	switch {
 	case v.Step == StepWouldStop:
 		return "Dry run, would have scaled to zero: " + facts
 	case v.Step == StepWouldCap:
 		return "Dry run, would have capped at " + replicas(min(survivors(s, counted(s)), s.Replicas)) + ": " + facts
+	case v.Step == StepStormContinues && s.BackingOff:
+		return facts + ". " + contested
 	case v.Step == StepStormContinues:
 		return facts + ". " + rolling
 	case v.Record == nil:
@@ -133,7 +136,7 @@ func Message(s Snapshot, v Verdict) string {
 		action = "Capped at " + replicas(v.Record.Replicas) + ": "
 	}
 	if s.Contested {
-		facts += ". Another controller keeps undoing the hold, so the guard is backing off and the storm may go on"
+		facts += ". " + contested
 	} else if s.rollingWithReadyPods() {
 		facts += ". " + rolling
 	}

@@ -40,6 +40,8 @@ type memory struct {
 	contest    policy.Contest
 	errorDelay time.Duration
 	told       told
+	// heldOn is the PodAutoscaler that got the record of a hold which the guard has not ended.
+	heldOn types.UID
 }
 
 // memories has more than one memory under a name while a deleted revision's pods linger.

@@ -73,6 +73,7 @@ func (p *pass) decide() {
 	p.snapshot = p.objects.Snapshot(settings, record)
 	p.snapshot.WasReported = p.reported
 	p.snapshot.Contested = p.contest.Contested(p.now())
+	p.snapshot.BackingOff = p.erased() && p.contest.Waiting(p.now())
 	if nodes := p.cordoned.Load(); nodes != nil {
 		p.snapshot.Cordoned = nodes.names
 	}
@@ -91,8 +92,8 @@ func (p *pass) decide() {
 }
 
 func (p *pass) hold(ctx context.Context) error {
-	taking := !p.snapshot.Record.Held()
-	if taking {
+	taking, erased := !p.snapshot.Record.Held(), p.erased()
+	if taking && !erased {
 		p.contest.NewHold(p.now())
 	} else if p.undone() {
 		p.contest.Undone(p.now())
@@ -110,7 +111,10 @@ func (p *pass) hold(ctx context.Context) error {
 		p.nextStore = p.now().Add(storeInterval)
 		return errors.Join(err, p.holdUnsaved(ctx))
 	}
-	p.unsaved = nil
+	if erased {
+		p.contest.Undone(p.now())
+	}
+	p.unsaved, p.heldOn = nil, p.objects.Autoscaler.UID
 	p.announce(ctx)
 
 	// A pod may have turned Ready in the time that the record took.
@@ -156,6 +160,13 @@ func (p *pass) undone() bool {
 		p.objects.Deployment != nil && replicas != p.verdict.Replicas && p.contest.Moved(replicas)
 }
 
+// erased reports whether something has removed the record of a hold. That releases the revision,
+// so the undoing shows only when it trips again.
+func (p *pass) erased() bool {
+	pa := p.objects.Autoscaler
+	return p.snapshot.Record == nil && pa != nil && p.heldOn != "" && p.heldOn == pa.UID
+}
+
 // backOff leaves an undone hold as it is for now, and keeps its record and the report up to date.
 func (p *pass) backOff(ctx context.Context) error {
 	p.enqueueAfter(p.key, p.contest.Next().Sub(p.now()))
@@ -173,6 +184,9 @@ func (p *pass) handBack(ctx context.Context) error {
 	p.unsaved = nil
 	if err := p.clients.Store(ctx, &p.objects, p.verdict.Record); err != nil {
 		return err
+	}
+	if p.snapshot.Record != nil || p.snapshot.ReleaseAsked {
+		p.heldOn = ""
 	}
 	if p.verdict.CleanSlate {
 		p.mu.Lock()

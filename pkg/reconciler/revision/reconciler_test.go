@@ -294,6 +294,42 @@ func TestAContestedHoldBacksOff(t *testing.T) {
 	}
 }
 
+func TestAHoldWhoseRecordKeepsBeingErasedBacksOff(t *testing.T) {
+	f := newFixture(t)
+	takes := 0
+	for range 100 {
+		f.now = f.now.Add(100 * time.Millisecond)
+		storm(f)
+		if f.reconcile(); f.state() == stopped {
+			takes++
+			f.change(func(o *hold.Objects) { delete(o.Autoscaler.Annotations, guard.HoldAnnotation) })
+			f.reconcile()
+		}
+		f.told()
+	}
+	message := f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy).Message
+	if takes != 9 || !strings.Contains(message, "Another controller") {
+		t.Errorf("%d holds in 10s, message %q", takes, message)
+	}
+
+	f.now = f.now.Add(10 * time.Second)
+	storm(f)
+	if f.reconcile(); f.state() != stopped {
+		t.Errorf("after the back-off, state is %q", f.state())
+	}
+}
+
+func TestReleasesAreNoContest(t *testing.T) {
+	f := newFixture(t)
+	for n := range 10 {
+		if stop(f); f.state() != stopped {
+			t.Fatalf("after %d releases, state is %q", n, f.state())
+		}
+		f.change(releaseAsked)
+		f.reconcile()
+	}
+}
+
 func TestAStandbyWritesNothingAndHasTheCounts(t *testing.T) {
 	f := newFixture(t)
 	storm(f)
