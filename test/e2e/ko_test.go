@@ -4,14 +4,18 @@ package e2e
 
 import (
 	"archive/tar"
+	"errors"
 	"io"
+	"io/fs"
 	"log"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +28,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -32,9 +37,7 @@ import (
 
 func TestKoApplyInstallsAGuardThatStopsAStorm(t *testing.T) {
 	s := cluster.Serial(t)
-	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	defer server.Close()
-	repository := server.Listener.Addr().String()
+	repository, koEnv := startRegistry(t)
 
 	// With nothing installed, only what ko applies can give the guard its rights.
 	s.Guard(0).Stop()
@@ -42,13 +45,7 @@ func TestKoApplyInstallsAGuardThatStopsAStorm(t *testing.T) {
 	s.Kubectl("delete", "--namespace", rig.SystemNamespace, "-f", "config")
 
 	ko := s.Command(t.Context(), "ko", "apply", "--sbom=none", "-f", "config/")
-	ko.Env = append(ko.Env,
-		"KO_DOCKER_REPO="+repository,
-		"KO_DEFAULTBASEIMAGE="+pushEmptyBaseImage(t, repository),
-		"DOCKER_CONFIG="+t.TempDir(),
-		"VERSION=v0.0.0-test",
-		"GOPROXY=off",
-	)
+	ko.Env = slices.Concat(ko.Env, koEnv, []string{"VERSION=v0.0.0-test", "GOPROXY=off"})
 	if out, err := ko.CombinedOutput(); err != nil {
 		t.Fatalf("ko apply: %v\n%s", err, out)
 	}
@@ -59,17 +56,33 @@ func TestKoApplyInstallsAGuardThatStopsAStorm(t *testing.T) {
 	if !strings.HasPrefix(image, repository+"/") || !strings.Contains(image, "@sha256:") {
 		t.Fatalf("The Deployment's image is %s, want a digest in %s", image, repository)
 	}
-	binary := extractEntrypoint(t, image)
-	if out, err := exec.CommandContext(t.Context(), binary, "-version").Output(); err != nil || !strings.Contains(string(out), "v0.0.0-test") {
-		t.Errorf("-version = %q, %v; want the value of VERSION", out, err)
+	// The image has the user of its base, and the pod does not rely on that.
+	if !regexp.MustCompile(`(?m)^defaultBaseImage: \S+:nonroot$`).MatchString(checkoutFile(t, ".ko.yaml")) {
+		t.Error("The base image in .ko.yaml is not a nonroot one")
+	}
+	if pod := deployment.Spec.Template.Spec.SecurityContext; !ptr.Deref(pod.RunAsNonRoot, false) || ptr.Deref(pod.RunAsUser, 0) == 0 {
+		t.Errorf("The pod may run as root: %v", pod)
 	}
 
-	s.Guard(0).UseBinary(binary)
+	s.Guard(0).UseBinary(unpackImage(t, image, "v0.0.0-test").binary)
 	s.Guard(0).Restart()
 	s.Play(rig.OutOfCPU())
 	rev := s.Service("app").Deploy(rig.MinScale(1), rig.Setting("max-retries", "0"))
 	rev.WaitCondition(apis.ConditionReady, corev1.ConditionFalse, "OutOfCPU")
 	rev.StaysAtZero(2 * time.Second)
+}
+
+// startRegistry serves a registry on loopback, and returns the environment that makes ko use no other.
+func startRegistry(t *testing.T) (repository string, koEnv []string) {
+	t.Helper()
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	t.Cleanup(server.Close)
+	repository = server.Listener.Addr().String()
+	return repository, []string{
+		"KO_DOCKER_REPO=" + repository,
+		"KO_DEFAULTBASEIMAGE=" + pushEmptyBaseImage(t, repository),
+		"DOCKER_CONFIG=" + t.TempDir(),
+	}
 }
 
 func pushEmptyBaseImage(t *testing.T, repository string) string {
@@ -88,8 +101,13 @@ func pushEmptyBaseImage(t *testing.T, repository string) string {
 	return reference.Name()
 }
 
-// extractEntrypoint pulls an image, and returns a copy of the program that it would run.
-func extractEntrypoint(t *testing.T, imageName string) string {
+type unpackedImage struct {
+	// binary is a copy of the program that the image runs as user.
+	binary, user string
+}
+
+// unpackImage pulls the controller's image, and checks its version and its licence notices.
+func unpackImage(t *testing.T, imageName, version string) unpackedImage {
 	t.Helper()
 	reference, err := name.ParseReference(imageName)
 	if err != nil {
@@ -103,26 +121,47 @@ func extractEntrypoint(t *testing.T, imageName string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	entrypoint := config.Config.Entrypoint[0]
+	files := imageFiles(t, image)
 
-	files := mutate.Extract(image)
-	defer files.Close()
-	for archive := tar.NewReader(files); ; {
+	notices := []string{"LICENSE", "third_party/README.md"}
+	if err := fs.WalkDir(os.DirFS(cluster.Root), "third_party/licenses", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			notices = append(notices, path)
+		}
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	for _, notice := range notices {
+		if string(files["/var/run/ko/"+notice]) != checkoutFile(t, notice) {
+			t.Errorf("The image lacks %s", notice)
+		}
+	}
+
+	binary := filepath.Join(t.TempDir(), guard.Component)
+	if err := os.WriteFile(binary, files[config.Config.Entrypoint[0]], 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.CommandContext(t.Context(), binary, "-version").Output(); err != nil || !strings.Contains(string(out), version) {
+		t.Errorf("-version = %q, %v; want %s", out, err, version)
+	}
+	return unpackedImage{binary, config.Config.User}
+}
+
+func imageFiles(t *testing.T, image v1.Image) map[string][]byte {
+	t.Helper()
+	layers := mutate.Extract(image)
+	defer layers.Close()
+	files := map[string][]byte{}
+	for archive := tar.NewReader(layers); ; {
 		header, err := archive.Next()
-		if err != nil {
-			t.Fatalf("Looking for %s in the image: %v", entrypoint, err)
-		}
-		if path.Clean("/"+header.Name) != entrypoint {
-			continue
-		}
-		content, err := io.ReadAll(archive)
-		if err != nil {
+		if errors.Is(err, io.EOF) {
+			return files
+		} else if err != nil {
 			t.Fatal(err)
 		}
-		binary := filepath.Join(t.TempDir(), path.Base(entrypoint))
-		if err := os.WriteFile(binary, content, header.FileInfo().Mode().Perm()); err != nil {
+		if files[path.Clean("/"+header.Name)], err = io.ReadAll(archive); err != nil {
 			t.Fatal(err)
 		}
-		return binary
 	}
 }

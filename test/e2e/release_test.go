@@ -1,0 +1,79 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestMakeReleaseForThisPlatform(t *testing.T) {
+	const version, platform = "v0.0.0-test", "linux/" + runtime.GOARCH
+	repository, koEnv := startRegistry(t)
+	dist := t.TempDir()
+	if _, err := runScript(t, "hack/release.sh", append(koEnv,
+		"VERSION="+version, "DIST="+dist, "IMAGE_PLATFORMS="+platform, "PLUGIN_PLATFORMS="+platform)...); err != nil {
+		t.Fatal(err)
+	}
+	dir := filepath.Join(dist, version)
+	run := func(program string, args ...string) string {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), program, args...)
+		cmd.Dir = dir
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", cmd, err, out)
+		}
+		return string(out)
+	}
+
+	plugin := "kn-revision-guard_" + version + "_linux_" + runtime.GOARCH
+	if checked := run("sha256sum", "--check", "checksums.txt"); !containsAll(checked, "release.yaml", plugin+".tar.gz") {
+		t.Errorf("The checksums cover only:\n%s", checked)
+	}
+	if files := run("tar", "-xvzf", plugin+".tar.gz"); !containsAll(files, plugin+"/LICENSE", "third_party/licenses/github.com/spf13/cobra/LICENSE") {
+		t.Errorf("The archive lacks licence notices:\n%s", files)
+	}
+	for _, name := range []string{"kn-revision-guard", "kubectl-revision-guard"} {
+		if out := run(filepath.Join(dir, plugin, name), "version"); !strings.Contains(out, version) {
+			t.Errorf("%s version = %q, want %s", name, out, version)
+		}
+	}
+
+	manifest := filepath.Join(dir, "release.yaml")
+	objects := func(path string) string {
+		out, err := cluster.Command(t.Context(), "kubectl", "apply", "--dry-run=server", "-o", "name", "-f", path).Output()
+		if err != nil {
+			t.Fatalf("Applying %s: %v", path, err)
+		}
+		return string(out)
+	}
+	if got, want := objects(manifest), objects("config"); got != want {
+		t.Errorf("release.yaml has\n%s\nand config/ has\n%s", got, want)
+	}
+	text, err := os.ReadFile(manifest)
+	image := regexp.MustCompile(regexp.QuoteMeta(repository) + `/\S+:` + version + `@sha256:\w+`).Find(text)
+	if image == nil {
+		t.Fatalf("release.yaml names no image by version and digest: %v\n%s", err, text)
+	}
+	// The base image runs as root.
+	if user := unpackImage(t, string(image), version).user; user != "65532:65532" {
+		t.Errorf("The image runs as %q", user)
+	}
+}
+
+func TestMakeReleaseNeedsAVersionAndARepository(t *testing.T) {
+	for want, env := range map[string][]string{
+		"such as v1.2.3":     {"VERSION=../1.0", "KO_DOCKER_REPO="},
+		"set KO_DOCKER_REPO": {"VERSION=v1.0.0", "KO_DOCKER_REPO="},
+	} {
+		if out, err := runScript(t, "hack/release.sh", env...); err == nil || !strings.Contains(out, want) {
+			t.Errorf("With %v the script gives %v; want a failure that says %q", env, err, want)
+		}
+	}
+}

@@ -1,0 +1,34 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// runScript runs a script of the checkout, with the rig as its cluster and .cache/bin on its PATH.
+func runScript(t *testing.T, path string, env ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, filepath.Join(cluster.Root, path))
+	cmd.Env = append(cluster.Command(ctx, "kubectl").Env, "KUBE_CONTEXT=", "GOPROXY=off")
+	cmd.Env = append(cmd.Env, env...)
+	cmd.WaitDelay = time.Second
+	out, err := cmd.CombinedOutput()
+	t.Logf("%s:\n%s", path, out)
+	return string(out), err
+}
+
+func checkoutFile(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(cluster.Root, path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}

@@ -1,0 +1,196 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/test/internal/rig"
+)
+
+func TestUninstallWithTheGuardRunning(t *testing.T) {
+	s := reinstallAfterwards(t)
+	installMonitoring(s)
+	revisions := markedRevisions(s)
+	if marks := strings.Join(marksLeft(s), "\n"); !containsAll(marks, guard.HoldAnnotation, guard.HeldClassSuffix, "PodsHealthy") {
+		t.Fatalf("Before the uninstall, the marks are only:\n%s", marks)
+	}
+
+	mustUninstall(t, s)
+	mustHaveLeftNothing(t, s, revisions)
+	if left := s.Kubectl("get", "podmonitors,prometheusrules", "--all-namespaces", "-o", "name"); left != "" {
+		t.Errorf("These would alert for ever:\n%s", left)
+	}
+	mustUninstall(t, s)
+}
+
+func TestUninstallWithTheGuardDead(t *testing.T) {
+	s := reinstallAfterwards(t)
+	revisions := markedRevisions(s)
+	s.Guard(0).Kill()
+
+	// With the webhook down nothing can be released, so the guard must stay as it was.
+	s.SetConfig(map[string]string{"mode": "Enforce\r\n"})
+	s.Stop(rig.Webhook)
+	if out, err := runScript(t, "hack/uninstall.sh"); err == nil || !strings.Contains(out, "the guard stays installed") {
+		t.Errorf("With revisions that cannot be released, the script gives %v; want a refusal", err)
+	}
+	s.Kubectl("get", "--namespace", rig.SystemNamespace, "-f", "config")
+	if mode := s.Kubectl("get", "--namespace", rig.SystemNamespace, "configmap", guard.ConfigName, "-o", "jsonpath={.data.mode}"); mode != "Enforce\r\n" {
+		t.Errorf("The refusal left the mode at %q", mode)
+	}
+
+	s.Start(rig.Webhook)
+	mustUninstall(t, s)
+	mustHaveLeftNothing(t, s, revisions)
+}
+
+func reinstallAfterwards(t *testing.T) *rig.SerialScenario {
+	s := cluster.Serial(t)
+	t.Cleanup(func() {
+		s.Start(rig.Webhook)
+		s.Kubectl("apply", "--namespace", rig.SystemNamespace, "-f", "config")
+		s.Guard(0).Restart()
+	})
+	return s
+}
+
+// installMonitoring applies config/monitoring, with stand-ins for the Prometheus Operator's CRDs.
+func installMonitoring(s *rig.SerialScenario) {
+	for _, kind := range []string{"PodMonitor", "PrometheusRule"} {
+		plural := strings.ToLower(kind) + "s"
+		s.Apply(fmt.Sprintf(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s.monitoring.coreos.com}
+spec:
+  group: monitoring.coreos.com
+  scope: Namespaced
+  names: {plural: %[1]s, kind: %s}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`, plural, kind))
+	}
+	s.Eventually("config/monitoring is applied", func() bool {
+		return s.Command(context.Background(), "kubectl", "apply", "-f", "config/monitoring/").Run() == nil
+	})
+}
+
+// markedRevisions makes a revision in each state that leaves marks, and then mends the cluster.
+func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
+	s.Nodes[1].Cordon()
+	capped := s.Service("capped").Submit(rig.MinScale(2), rig.MaxScale(9), rig.Class(autoscaling.HPA), noRetry)
+	retrying := s.Service("retrying").Submit(rig.MinScale(1), rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "9m"))
+	s.Service("recovered").Play(rig.OutOfCPU())
+	recovered := s.Service("recovered").Submit(rig.MinScale(1), rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "1s"))
+	s.Service("stopped").Play(rig.OutOfCPU())
+	stopped := s.Service("stopped").Submit(rig.MinScale(1), rig.Class(autoscaling.KPA), noRetry)
+
+	capped.WaitReady()
+	capped.Play(rig.OutOfCPU())
+	capped.Strike(rig.EvictForPressure(), capped.WaitReadyPods(2)[0])
+	retrying.WaitReady()
+	outage(retrying)
+	waitStopped(stopped, "OutOfCPU")
+	capped.WaitState(guard.StateCapped)
+	s.Eventually("the HPA is pinned", func() bool { return hpaBounds(s, capped) == "1 1" })
+	s.Eventually("the others have been held", func() bool { return retrying.Record() != nil && recovered.Record() != nil })
+
+	s.Heal()
+	waitRecovered(recovered)
+	retrying.WaitReadyPods(1)
+	retrying.WaitState(guard.StateRetrying)
+	return []*rig.Revision{capped, retrying, recovered, stopped}
+}
+
+func hpaBounds(s *rig.SerialScenario, rev *rig.Revision) string {
+	return s.Kubectl("get", "hpa", rev.Name, "-o", "jsonpath={.spec.minReplicas} {.spec.maxReplicas}")
+}
+
+func mustUninstall(t *testing.T, s *rig.SerialScenario) {
+	t.Helper()
+	// No kubelet runs the guard, so this plays one: the process ends, and only then may its Deployment go.
+	const finalizer = `{"metadata":{"finalizers":["example.com/kubelet"]}}`
+	deployments := s.Kube.AppsV1().Deployments(rig.SystemNamespace)
+	ctx, cancel := context.WithCancel(t.Context())
+	var kubelet sync.WaitGroup
+	defer kubelet.Wait()
+	defer cancel()
+	if _, err := deployments.Patch(ctx, guard.Component, types.MergePatchType, []byte(finalizer), metav1.PatchOptions{}); !apierrs.IsNotFound(err) {
+		s.Must(err)
+		kubelet.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+				if d, err := deployments.Get(ctx, guard.Component, metav1.GetOptions{}); err == nil && d.DeletionTimestamp != nil {
+					s.Guard(0).Kill()
+					patch := []byte(`{"metadata":{"$deleteFromPrimitiveList/finalizers":["example.com/kubelet"]}}`)
+					if _, err := deployments.Patch(ctx, guard.Component, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err == nil {
+						return
+					}
+				}
+			}
+		})
+	}
+
+	out, err := runScript(t, "hack/uninstall.sh")
+	if err != nil || !strings.Contains(out, s.RESTConfig.Host) {
+		t.Fatalf("The script gives %v; want it to succeed, and to name the cluster %s", err, s.RESTConfig.Host)
+	}
+}
+
+// guardMarks matches what the guard writes, and not the settings that a user gave a service.
+var guardMarks = regexp.MustCompile(`.*(revisionguard\.dev/hold|/held|guard-release|PodsHealthy|Revision Guard|Scaled to zero|OutOfCPU).*`)
+
+func marksLeft(s *rig.SerialScenario) []string {
+	const kinds = "ksvc,configurations,routes,revisions,podautoscalers,serverlessservices,metrics,hpa,deployments,replicasets,pods"
+	return guardMarks.FindAllString(s.Kubectl("get", kinds, "-o", "yaml"), -1)
+}
+
+func mustHaveLeftNothing(t *testing.T, s *rig.SerialScenario, revisions []*rig.Revision) {
+	t.Helper()
+	installed := "deployments,replicasets,pods,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,leases"
+	if names := s.Kubectl("get", installed, "--all-namespaces", "-o", "name"); strings.Contains(names, guard.Component) {
+		t.Errorf("Some of the guard's objects are left:\n%s", names)
+	}
+	events, err := s.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})
+	s.Must(err)
+	if len(events.Items) == 0 {
+		t.Error("The Events of others are gone")
+	}
+	for _, event := range events.Items {
+		if event.Source.Component == guard.Component {
+			t.Errorf("An Event is left on %s: %s", event.InvolvedObject.Name, event.Message)
+		}
+	}
+
+	for _, rev := range revisions {
+		rev.WaitReady()
+		rev.MustServe()
+		if deleted := rev.History().ReadyPodsDeleted; len(deleted) > 0 {
+			t.Errorf("Ready pods were deleted: %v", deleted)
+		}
+	}
+	s.Eventually("Knative has restored the HPA", func() bool { return hpaBounds(s, revisions[0]) == "2 9" })
+	var left []string
+	defer func() {
+		if len(left) > 0 {
+			t.Logf("These lines are left: %q", left)
+		}
+	}()
+	// Serving takes a moment to carry a revision's state over to its Service.
+	s.Eventually("no object has a mark of the guard's", func() bool {
+		left = marksLeft(s)
+		return len(left) == 0
+	})
+}
