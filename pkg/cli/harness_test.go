@@ -182,7 +182,7 @@ func held(state guard.State) func(*hold.Objects) {
 		record := &guard.Record{
 			Version: 1, RevisionUID: o.Revision.Name, State: state, HeldAt: start.Add(time.Minute), CountedUntil: start.Add(time.Minute),
 			Retries: 2, RetriedAt: start.Add(30 * time.Second), RetryAt: start.Add(time.Hour),
-			Causes: []guard.Tally{{Cause: failure.OutOfCPU, Node: "node-7", Count: 40, First: start, Last: start.Add(time.Minute)}},
+			Causes: []guard.Tally{{Cause: failure.OutOfCPU, Node: "node-7", Count: 40, Detail: "requested 1025m, used 1305m of 2000m", First: start, Last: start.Add(time.Minute)}},
 		}
 		if state == guard.StateCapped {
 			record.Replicas = 2

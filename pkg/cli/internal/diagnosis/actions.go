@@ -60,7 +60,8 @@ func gist(e *corev1.Event) string {
 	case policy.StepStopped, policy.StepCapped, policy.StepWouldStop, policy.StepWouldCap:
 		message, _, _ = strings.Cut(message, ": ")
 	case policy.StepStormContinues:
-		message = "Left the scale alone: the Deployment is rolling, and could lose Ready pods"
+		sentences := strings.Split(message, ". ")
+		message = sentences[len(sentences)-1]
 	case "HoldContested":
 		message = "Backed off: another controller keeps undoing the hold"
 	case "PodsFailing":

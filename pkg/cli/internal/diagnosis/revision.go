@@ -151,7 +151,7 @@ func (r *Revision) Message() string {
 
 // Next is the end of that message: what comes next, if anything is planned.
 func (r *Revision) Next() string {
-	_, next, _ := strings.Cut(r.Message(), failure.Hint(r.Causes)+". ")
+	_, next, _ := strings.Cut(r.Message(), failure.Explain(r.Causes)+". ")
 	return next
 }
 
