@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 )
@@ -16,8 +17,7 @@ func runScript(t *testing.T, path string, env ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, filepath.Join(cluster.Root, path))
-	cmd.Env = append(cluster.Command(ctx, "kubectl").Env, "KUBE_CONTEXT=", "GOPROXY=off")
-	cmd.Env = append(cmd.Env, env...)
+	cmd.Env = slices.Concat(cluster.Command(ctx, "kubectl").Env, []string{"KUBE_CONTEXT=", "GOPROXY=off"}, env)
 	cmd.WaitDelay = time.Second
 	out, err := cmd.CombinedOutput()
 	t.Logf("%s:\n%s", path, out)
