@@ -63,6 +63,12 @@ func restoreAutoscalerClass(o *Objects) write {
 		return nil
 	}
 	return func(ctx context.Context, c Clients) error {
-		return c.patchAutoscaler(ctx, o, set(autoscaling.ClassAnnotationKey, withHold(o.Autoscaler.Class(), false)))
+		changes := []operation{set(autoscaling.ClassAnnotationKey, withHold(o.Autoscaler.Class(), false))}
+		// Knative's webhook gives an empty metric to a PodAutoscaler that is created with a held class,
+		// and refuses that with the real class. Once it is removed, the webhook fills in the right one.
+		if metric, ok := o.Autoscaler.Annotations[autoscaling.MetricAnnotationKey]; ok && metric == "" {
+			changes = append(changes, operation{Op: "remove", Path: annotationPath(autoscaling.MetricAnnotationKey)})
+		}
+		return c.patchAutoscaler(ctx, o, changes...)
 	}
 }

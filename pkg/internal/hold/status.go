@@ -80,9 +80,13 @@ func activate(o *Objects) write {
 	if o.Autoscaler == nil || !o.atZero() && !ours(o.active()) {
 		return nil
 	}
+	have := &o.Autoscaler.Status
+	want := have.DeepCopy()
+	want.MarkActivating("Queued", "Revision Guard has handed the target back.")
+	if have.GetDesiredScale() == 1 && equality.Semantic.DeepEqual(have.Conditions, want.Conditions) {
+		return nil
+	}
 	return func(ctx context.Context, c Clients) error {
-		want := o.Autoscaler.Status.DeepCopy()
-		want.MarkActivating("Queued", "Revision Guard has handed the target back.")
 		return c.patchAutoscalerStatus(ctx, o, statusPatch{Conditions: want.Conditions, DesiredScale: ptr.To[int32](1)})
 	}
 }

@@ -249,6 +249,34 @@ func TestAnyHalfDoneWorkConverges(t *testing.T) {
 	}
 }
 
+func TestAHandBackRepeatsNoWriteThatHasLanded(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	f.refuse = func(request string) error {
+		if request == scale {
+			return errors.New("refused")
+		}
+		return nil
+	}
+	f.reconcile()
+	if writes := f.reconcile(); slices.Contains(writes, autoscalerStatus) {
+		t.Errorf("the second attempt writes %q", writes)
+	}
+}
+
+func TestAnAutoscalerCreatedWithAHeldClassLosesItsEmptyMetric(t *testing.T) {
+	for metric, kept := range map[string]bool{"": false, autoscaling.RPS: true} {
+		f := newFixture(t, func(o *hold.Objects) {
+			o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] += guard.HeldClassSuffix
+			o.Autoscaler.Annotations[autoscaling.MetricAnnotationKey] = metric
+		})
+		f.reconcile()
+		if _, ok := f.live().Autoscaler.Annotations[autoscaling.MetricAnnotationKey]; ok != kept || f.state() != "replicas=1" {
+			t.Errorf("metric %q: kept is %t, state is %q", metric, ok, f.state())
+		}
+	}
+}
+
 func TestAStormIsScaledDownWhateverItsRecordMeets(t *testing.T) {
 	for name, err := range map[string]error{
 		"a webhook that is down": apierrs.NewInternalError(errors.New("failed calling webhook")),
