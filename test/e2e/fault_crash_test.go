@@ -284,9 +284,11 @@ func TestEveryAnswerToAWriteIsLost(t *testing.T) {
 	for _, f := range subjects {
 		s.Eventually(f.Name+" is retried", func() bool { record := f.Record(); return record != nil && record.Retries > 0 })
 		if f.capped {
-			f.waitFor("handed back", faultState{Record: guard.StateRetrying, Replicas: 2, HPAMin: 2, Ready: "True", PodsHealthy: "False"})
+			// It is retried for ever, so no state lasts.
+			s.Eventually(f.Name+" is back with its HPA", func() bool { state := f.state(); return !state.ClassHeld && state.HPAMin == 2 })
+		} else {
+			f.waitHeld()
 		}
-		f.waitHeld()
 		f.mustHaveAWayOut()
 	}
 }

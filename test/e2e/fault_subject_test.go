@@ -143,7 +143,8 @@ func (f faultSubject) waitFor(what string, want faultState) {
 	defer func() {
 		if diff != "" {
 			f.t.Logf("The state of %s (-want +got):\n%s", f.Name, diff)
-			for _, call := range f.writes(time.Time{}) {
+			writes := f.writes(time.Time{})
+			for _, call := range writes[max(0, len(writes)-20):] {
 				f.t.Logf("%s %s", call.Time.Format("15:04:05.000"), call)
 			}
 		}
