@@ -101,7 +101,12 @@ func TestWatchesAreDroppedInAStorm(t *testing.T) {
 	seeAutoscalers := blindGuard(t, s, "podautoscalers")
 	f.mustHaveAWayOut()
 	seeAutoscalers()
-	s.Stays(2*time.Second, "the released revision is free", func() bool { return f.reached(f.freeState()) == "" })
+	s.Stays(2*time.Second, "the released revision is free", func() bool {
+		// Serving may yet write back a stale condition, so those are only waited for.
+		state := f.state()
+		return state.Record == rig.NotHeld && !state.ClassHeld && state.Replicas == 1
+	})
+	f.waitFree()
 	if deleted := f.History().ReadyPodsDeleted; len(deleted) > 0 {
 		t.Errorf("A stale cache cost the Ready pods %v", deleted)
 	}

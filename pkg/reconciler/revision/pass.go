@@ -109,7 +109,13 @@ func (p *pass) hold(ctx context.Context) error {
 	}
 	if err != nil {
 		p.nextStore = p.now().Add(storeInterval)
-		return errors.Join(err, p.holdUnsaved(ctx))
+		err = errors.Join(err, p.holdUnsaved(ctx))
+		// An earlier attempt may have landed for all its error. Serving undoes each one, until the
+		// Revision's own class is held too.
+		if landed, _ := p.objects.Record(p.now()); landed.Held() && p.verdict.Record.Held() {
+			err = errors.Join(err, p.scale(ctx, hold.TakePlan(p.verdict)))
+		}
+		return err
 	}
 	if erased {
 		p.contest.Undone(p.now())

@@ -249,6 +249,29 @@ func TestAnyHalfDoneWorkConverges(t *testing.T) {
 	}
 }
 
+func TestARecordThatLandedWithAnErrorIsFollowedByTheRevisionsClass(t *testing.T) {
+	f := newFixture(t, explicitClass)
+	storm(f)
+	f.refuse = func(request string) error {
+		if request == patchRevision {
+			return errors.New("refused")
+		}
+		return nil
+	}
+	f.reconcile()
+	f.change(func(o *hold.Objects) { o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] = autoscaling.KPA })
+
+	f.refuse = func(request string) error {
+		if request == patchAutoscaler {
+			return errors.New("the answer was lost")
+		}
+		return nil
+	}
+	if writes := f.reconcile(); !f.live().ClassHeld() {
+		t.Errorf("state is %q after %q", f.state(), writes)
+	}
+}
+
 func TestAHandBackRepeatsNoWriteThatHasLanded(t *testing.T) {
 	f := newFixture(t)
 	waitForRetry(f)
