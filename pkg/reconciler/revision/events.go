@@ -37,6 +37,9 @@ const (
 	errorEventInterval = time.Minute
 	// maxProblemsTold bounds the Events that one object full of bad settings can cause.
 	maxProblemsTold = 20
+	// recentEvents is how many Events client-go remembers, to fold repeats into one. Its default of
+	// 4,096 keeps megabytes about revisions that are long gone, and told already prevents repeats.
+	recentEvents = 128
 )
 
 // told is what a revision's Events have said, so that none is repeated.
@@ -63,7 +66,8 @@ func withRecorder(ctx context.Context) context.Context {
 		return ctx
 	}
 	// By default an object gets one Event in five minutes after its first 25, and a retry makes two.
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{QPS: 0.1}))
+	correlator := record.CorrelatorOptions{QPS: 0.1, LRUCacheSize: recentEvents}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(correlator))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: kubeclient.Get(ctx).CoreV1().Events("")})
 	return controller.WithEventRecorder(ctx, broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: guard.Component}))
 }
