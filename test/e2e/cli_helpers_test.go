@@ -66,12 +66,11 @@ func (r pluginRun) omits(part string) pluginRun {
 	return r
 }
 
-func (r pluginRun) warns(parts ...string) pluginRun {
+func (r pluginRun) warns(parts ...string) {
 	r.t.Helper()
 	if !containsAll(r.stderr, parts...) {
 		r.fatalf("want warnings with " + strings.Join(parts, " | "))
 	}
-	return r
 }
 
 func (r pluginRun) failsInOneLine(parts ...string) {

@@ -43,7 +43,7 @@ func TestPluginTellsOfAStormWhosePodsAreGone(t *testing.T) {
 		return status.Controller == "running" && len(status.Items) == 1 && status.Items[0].Failures == rev.PodsMade()
 	})
 
-	plugin(t, s, "why", "modle").failsInOneLine(`no revision or service named "modle"`)
+	plugin(t, s, "why", "nosuch").failsInOneLine(`no revision or service named "nosuch"`)
 	plugin(t, s, "release", "model").failsInOneLine("is a service", "release model-00001")
 	service.Heal()
 	plugin(t, s, "release", "model-00001").prints("was stopped, and is released")

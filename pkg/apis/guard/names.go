@@ -13,7 +13,7 @@ const (
 	// LeaseName is the Lease, in Knative's namespace, that the leading replica holds.
 	LeaseName = Component + ".leader.00-of-01"
 
-	// AnnotationPrefix, followed by a ConfigMap key, overrides that setting for one revision.
+	// AnnotationPrefix is followed by a ConfigMap key to override that setting for one revision.
 	AnnotationPrefix = "revisionguard.dev/"
 
 	// HoldAnnotation on a PodAutoscaler holds the Record.

@@ -258,8 +258,9 @@ func TestReports(t *testing.T) {
 			if string(got.Status)+" "+got.Reason != tc.want[0] || got.Severity != apis.ConditionSeverityWarning {
 				t.Errorf("got %+v, want %q", got, tc.want[0])
 			}
-			rest, ok := got.Message, true
+			rest := got.Message
 			for _, part := range tc.want[1:] {
+				var ok bool
 				if _, rest, ok = strings.Cut(rest, part); !ok {
 					t.Fatalf("%q is missing or out of order in: %s", part, got.Message)
 				}

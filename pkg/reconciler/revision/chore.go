@@ -22,7 +22,7 @@ type chore struct {
 
 func newChore(perSecond int) *chore {
 	return &chore{
-		queue: workqueue.TypedNewDelayingQueue[*memory](),
+		queue: workqueue.NewTypedDelayingQueue[*memory](),
 		pace:  rate.NewLimiter(rate.Limit(perSecond), perSecond),
 	}
 }

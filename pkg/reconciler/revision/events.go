@@ -127,7 +127,7 @@ func releaseCause(s policy.Snapshot) string {
 	case s.ReleaseAsked:
 		return "a release was asked for"
 	case s.Record == nil:
-		return "it has no valid hold record"
+		return "its hold record was removed, or is not valid"
 	case s.Settings.Mode != config.Enforce:
 		return "its mode is " + string(s.Settings.Mode)
 	default:
