@@ -54,6 +54,8 @@ type Snapshot struct {
 	Leftover bool
 	// ReleaseAsked is true while the revision has the release annotation.
 	ReleaseAsked bool
+	// SlateCleaned is true once the release under way has cleared the failures before it.
+	SlateCleaned bool
 	// Contested is true while something else keeps undoing the hold.
 	Contested bool
 	// BackingOff is true while it is too soon to replace a record that something keeps erasing.
@@ -114,10 +116,12 @@ const (
 func Decide(s Snapshot, now time.Time) Verdict {
 	var v Verdict
 	switch {
-	case s.ReleaseAsked, s.Record == nil && s.ClassHeld:
+	case s.ReleaseAsked && s.Record != nil, s.Record == nil && (s.ReleaseAsked || s.ClassHeld) && !s.SlateCleaned:
 		v = Verdict{Step: StepReleased, CleanSlate: true}
-	case s.Record == nil && s.Leftover:
-		// Serving can bring back the conditions of a hold that is over, and failures since then count.
+	case s.Record == nil && s.Settings.Mode == config.Enforce && tripped(s, now):
+		// This comes before the rest of a release, which may be stuck behind Knative's webhook.
+		v = take(s, now)
+	case s.Record == nil && (s.ReleaseAsked || s.Leftover):
 		v = Verdict{Step: StepReleased}
 	case s.Settings.Mode != config.Enforce:
 		v = watchOnly(s)
@@ -125,8 +129,6 @@ func Decide(s Snapshot, now time.Time) Verdict {
 		v = continueHold(s, now)
 	case s.Record != nil:
 		v = followRetry(s, now)
-	case tripped(s, now):
-		v = take(s, now)
 	}
 
 	if v.Record.Held() {

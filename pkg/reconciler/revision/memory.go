@@ -34,12 +34,13 @@ type memory struct {
 	// The rest belongs to the reconcile, of which the queue runs one at a time for a revision.
 
 	// unsaved is the record of a hold that could not be stored.
-	unsaved    *guard.Record
-	nextStore  time.Time
-	reported   bool
-	contest    policy.Contest
-	errorDelay time.Duration
-	told       told
+	unsaved      *guard.Record
+	nextStore    time.Time
+	reported     bool
+	slateCleaned bool
+	contest      policy.Contest
+	errorDelay   time.Duration
+	told         told
 	// heldOn is the PodAutoscaler that got the record of a hold which the guard has not ended.
 	heldOn types.UID
 }

@@ -71,6 +71,10 @@ func (p *pass) decide() {
 	}
 
 	p.snapshot = p.objects.Snapshot(settings, record)
+	// A release cannot get through while a record cannot, and must not end that hold meanwhile.
+	p.snapshot.ReleaseAsked = p.snapshot.ReleaseAsked && p.unsaved == nil
+	p.slateCleaned = p.slateCleaned && record == nil && (p.snapshot.ReleaseAsked || p.snapshot.ClassHeld)
+	p.snapshot.SlateCleaned = p.slateCleaned
 	p.snapshot.WasReported = p.reported
 	p.snapshot.Contested = p.contest.Contested(p.now())
 	p.snapshot.BackingOff = p.erased() && p.contest.Waiting(p.now())
@@ -198,6 +202,7 @@ func (p *pass) handBack(ctx context.Context) error {
 		p.mu.Lock()
 		p.ledger.Clear(p.now())
 		p.mu.Unlock()
+		p.slateCleaned = true
 	}
 	p.announce(ctx)
 	return p.enforce(ctx)

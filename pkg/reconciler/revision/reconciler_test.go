@@ -328,6 +328,32 @@ func TestAStormIsScaledDownWhateverItsRecordMeets(t *testing.T) {
 	}
 }
 
+func TestAReleaseThatCannotFinishLeavesNoStormUnguarded(t *testing.T) {
+	f := newFixture(t)
+	release(f)
+	woken := false
+	f.refuse = func(request string) error {
+		if woken = woken || request == scale; woken && request != scale && strings.HasPrefix(request, "patch ") {
+			return apierrs.NewInternalError(errors.New("failed calling webhook"))
+		}
+		return nil
+	}
+	f.reconcile()
+	for range 3 {
+		f.fail(1, failure.OutOfCPU)
+		f.reconcile()
+	}
+	if f.reconcile(); f.live().Replicas() != 0 {
+		t.Fatalf("state is %q", f.state())
+	}
+
+	f.refuse, f.now = nil, f.now.Add(storeInterval)
+	f.reconcile()
+	if f.reconcile(); f.state() != "replicas=1" {
+		t.Errorf("with the webhook back, state is %q", f.state())
+	}
+}
+
 func TestAContestedHoldBacksOff(t *testing.T) {
 	f := newFixture(t)
 	stop(f)
