@@ -49,7 +49,7 @@ func NewPlan(o Objects, v policy.Verdict, sweep func() []ledger.DeadPod) Plan {
 		steps = append(steps, revisionStatus(v))
 	}
 	steps = append(steps, revisionClass(false), restoreAutoscalerClass, hurried(revisionStatus(v)))
-	if v.Step == policy.StepReleased {
+	if v.Record == nil {
 		steps = append(steps, acknowledgeRelease)
 	}
 	return Plan{steps: steps}

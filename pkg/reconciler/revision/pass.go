@@ -27,8 +27,9 @@ type pass struct {
 	// last is true if there will be no other pass after a stale write.
 	last bool
 
-	snapshot policy.Snapshot
-	verdict  policy.Verdict
+	snapshot  policy.Snapshot
+	verdict   policy.Verdict
+	decidedAt time.Time
 	// warnings are what is wrong with the revision's annotations.
 	warnings []warning
 }
@@ -85,13 +86,14 @@ func (p *pass) decide() {
 	if record != nil {
 		p.ledger.Clear(record.CountedUntil)
 	}
-	p.snapshot.Pods = p.ledger.Summarize(p.now(), settings)
+	p.decidedAt = p.now()
+	p.snapshot.Pods = p.ledger.Summarize(p.decidedAt, settings)
 	if p.lookingUpSince.IsZero() && p.ledger.HasQuestions() {
-		p.lookingUpSince = p.now()
+		p.lookingUpSince = p.decidedAt
 	}
 	p.snapshot.LookingUpSince = p.lookingUpSince
 	p.mu.Unlock()
-	p.verdict = policy.Decide(p.snapshot, p.now())
+	p.verdict = policy.Decide(p.snapshot, p.decidedAt)
 	p.reported = settings.Mode != config.Disabled && (p.reported || p.verdict.Health != nil)
 }
 
@@ -214,7 +216,8 @@ func (p *pass) enforce(ctx context.Context) error {
 
 // schedule hands on the work that no hold waits for.
 func (p *pass) schedule() {
-	if at := p.verdict.Recheck; at.After(p.now()) {
+	// The time may have come while the writes were made.
+	if at := p.verdict.Recheck; at.After(p.decidedAt) {
 		p.enqueueAfter(p.key, at.Sub(p.now()))
 	}
 

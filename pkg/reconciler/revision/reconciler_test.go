@@ -354,6 +354,22 @@ func TestAReleaseThatCannotFinishLeavesNoStormUnguarded(t *testing.T) {
 	}
 }
 
+func TestARetryThatFallsDueDuringTheWritesIsNotLost(t *testing.T) {
+	f := newFixture(t)
+	storm(f)
+	f.refuse = func(request string) error {
+		if request == autoscalerStatus {
+			f.now = f.now.Add(time.Minute)
+		}
+		return nil
+	}
+	queued := false
+	f.enqueueAfter = func(types.NamespacedName, time.Duration) { queued = true }
+	if f.reconcile(); !queued {
+		t.Error("nothing will look at the revision again")
+	}
+}
+
 func TestAContestedHoldBacksOff(t *testing.T) {
 	f := newFixture(t)
 	stop(f)
