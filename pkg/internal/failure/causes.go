@@ -83,14 +83,14 @@ var table = []row{{
 	hint:    "Relieve the pressure on {node}{node detail}, or cordon it. If pods keep landing there, look for a toleration of its pressure taint",
 }, {
 	cause: NodeAdmissionFailed, kind: Permanent, blame: BlameNode, effect: Ends,
-	meaning: "The kubelet could not admit the pod: `UnexpectedAdmissionError`, `TopologyAffinityError`, `SMTAlignmentError`, `NodeAffinity`, `NodePorts`, or `NodeShutdown` for a pod that never started.",
+	meaning: "The kubelet could not admit the pod, for a reason such as `UnexpectedAdmissionError`, `TopologyAffinityError`, `SMTAlignmentError`, `NodeAffinity`, `NodePorts`, `TaintToleration`, `VolumeAttachmentLimitExceeded`, or `NodeShutdown` for a pod that never started.",
 	fact:    "{nodes} could not admit {pods}{span}{detail}",
-	hint:    "Read the kubelet's log on {node} and check its device plugins, CPU and topology policies and labels, or whether it is stuck in a shutdown. Cordon it meanwhile",
+	hint:    "Read the kubelet's log on {node} and check its device plugins, CPU and topology policies, labels and taints, or whether it is stuck in a shutdown. Cordon it meanwhile",
 }, {
 	cause: PodSpecRejected, kind: Permanent, blame: BlameWorkload, effect: Ends,
-	meaning: "The pod asks for something that the kubelet does not allow: `SysctlForbidden`, `AppArmor` or `PodOSNotSupported`.",
+	meaning: "The pod asks for something that the kubelet does not allow: `SysctlForbidden`, `AppArmor`, `PodOSNotSupported`, or a feature that it lacks, as with `PodFeatureUnsupported`.",
 	fact:    "{pods were} rejected for a setting that the kubelet does not allow{detail}",
-	hint:    "Remove the sysctl, AppArmor profile or OS that the kubelet refuses and redeploy, or select nodes that allow it",
+	hint:    "Remove the sysctl, AppArmor profile, OS or feature that the kubelet refuses and redeploy, or select nodes that allow it",
 }, {
 	cause: NodePressureEvicted, kind: Transient, blame: BlameNode, effect: Ends,
 	meaning: "The node ran short of a resource, and the kubelet evicted the pod to get some back. The pod broke no limit of its own.",
@@ -133,7 +133,7 @@ var table = []row{{
 	hint:    "Raise the sysctl fs.inotify.max_user_watches (often 8192; try 1048576) or fs.inotify.max_user_instances on {nodes}. The disk is not full",
 }, {
 	cause: ImagePullFailed, kind: Transient, blame: BlameWorkload, effect: Blocks,
-	meaning: "The kubelet cannot get an image: `ErrImagePull`, `ImagePullBackOff`, `InvalidImageName`, `ErrImageNeverPull` or `SignatureValidationFailed`. It keeps trying, so a registry's outage passes by itself.",
+	meaning: "The kubelet cannot get an image, for a reason such as `ErrImagePull`, `ImagePullBackOff`, `InvalidImageName`, `ErrImageNeverPull` or `SignatureValidationFailed`. It keeps trying, so a registry's outage passes by itself.",
 	fact:    "{pods} cannot pull an image{detail}",
 	hint:    "Check the image's name and tag, the imagePullSecrets, and that the node can reach the registry; kubectl describe pod shows the registry's answer",
 }, {

@@ -69,9 +69,11 @@ func kubeletVerdict(reason, message string, started bool) (guard.Cause, string) 
 		return OutOfResource, join(resource, shortageDetail(OutOfResource, message))
 	}
 	switch name {
-	case "unexpectedadmissionerror", "topologyaffinityerror", "smtalignmenterror", "nodeaffinity", "nodeports":
+	case "unexpectedadmissionerror", "topologyaffinityerror", "smtalignmenterror", "nodeaffinity", "nodeports",
+		"tainttoleration", "volumeattachmentlimitexceeded", "invalidnodeinfo", "podosselectornodelabeldoesnotmatch":
 		return NodeAdmissionFailed, quoteKubelet(reason, message)
-	case "sysctlforbidden", "apparmor", "podosnotsupported":
+	case "sysctlforbidden", "apparmor", "podosnotsupported", "supplementalgroupspolicynotsupported",
+		"initcontainerrestartpolicyforbidden", "podfeatureunsupported":
 		return PodSpecRejected, quoteKubelet(reason, message)
 	case "nodeshutdown":
 		if !started && !strings.Contains(message, "terminated in response") {
@@ -86,6 +88,10 @@ func kubeletVerdict(reason, message string, started bool) (guard.Cause, string) 
 		return Disrupted, "node lost"
 	case "evicted", "":
 		return messageVerdict(message)
+	}
+	// A kubelet repeats some of the scheduler's checks, whose names differ from version to version.
+	if strings.Contains(message, "Predicate "+reason+" failed") {
+		return NodeAdmissionFailed, quoteKubelet(reason, message)
 	}
 	return "", ""
 }
