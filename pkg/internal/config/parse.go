@@ -1,5 +1,7 @@
 package config
 
+import "slices"
+
 const (
 	// exampleKey holds documentation, as in all of Knative's ConfigMaps.
 	exampleKey = "_example"
@@ -40,13 +42,15 @@ func Parse(data map[string]string, last *Settings) (Settings, []Problem) {
 	return s, problems
 }
 
-// meansToWeakenMode spots an unknown key such as "Mode: dry-run" or "dry-run: true". Whoever wrote
-// that must not get the default, which is to enforce.
+// meansToWeakenMode spots an unknown key such as "Mode: dry-run", "dry-run: true" or
+// "enabled: false". Whoever wrote that must not get the default, which is to enforce.
 func meansToWeakenMode(name, value string) bool {
 	inName, _ := parseMode(name)
 	inValue, _ := parseMode(value)
 	closest, edits := nearestKey(name)
-	return inName == DryRun || inName == Disabled || inValue == DryRun ||
+	switchedOff := slices.Contains([]string{"enable", "enabled", "enforce"}, fold(name)) &&
+		slices.Contains([]string{"false", "no", "off", "0"}, fold(value))
+	return inName == DryRun || inName == Disabled || fold(name) == "disable" || inValue == DryRun || switchedOff ||
 		closest == modeKey && edits <= maxTypos && inValue != Enforce
 }
 

@@ -200,3 +200,32 @@ func FuzzSettings(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeyThatSwitchesTheGuardOffDoesNotEnforce(t *testing.T) {
+	for _, test := range []struct {
+		key, value string
+		want       Mode
+	}{
+		{"enabled", "false", DryRun}, {"Enable", "No", DryRun}, {"enforce", "off", DryRun}, {"disable", "true", DryRun},
+		{"enabled", "true", Enforce}, {"enforce", "true", Enforce}, {"verbose", "false", Enforce},
+	} {
+		if got, problems := Parse(map[string]string{test.key: test.value}, nil); got.Mode != test.want || len(problems) != 1 {
+			t.Errorf("%s: %s gives %s and %v, want %s and one problem", test.key, test.value, got.Mode, problems, test.want)
+		}
+	}
+}
+
+func TestTheNearestNameIsOneThatHoldsTheWord(t *testing.T) {
+	for _, test := range []struct{ key, value, want string }{
+		{"cause-kinds", "Evicted=benign", "NodePressureEvicted"},
+		{"cause-kinds", "inotify=benign", "InotifyExhausted"},
+		{"window", "5m", "failure-window"},
+		{"max-failure", "5", "max-failures"},
+		{"revisionguard.dev/mode", "enforce", "mode"},
+	} {
+		_, problems := Parse(map[string]string{test.key: test.value}, nil)
+		if len(problems) != 1 || !strings.Contains(problems[0].Advice, "the nearest is "+test.want) {
+			t.Errorf("%s: %s gives %v, want %s as the nearest", test.key, test.value, problems, test.want)
+		}
+	}
+}

@@ -6,11 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 // maxQuoted is the most bytes of anyone's text that a Problem repeats in one place.
 const maxQuoted = 80
+
+// minWord is the shortest text that is not part of a name by mere chance.
+const minWord = 4
 
 // Problem is a key or a value that was not accepted.
 type Problem struct {
@@ -52,15 +56,19 @@ func nearestKey(name string) (closest string, edits int) {
 	for i := range keys {
 		names[i] = keys[i].name
 	}
-	return nearest(name, names)
+	return nearest(strings.TrimPrefix(name, guard.AnnotationPrefix), names)
 }
 
-// nearest finds the name with the fewest edits from text, letter case and separators aside.
+// nearest finds the name with the fewest edits from text, letter case and separators aside. A name
+// that contains the text comes first: "Evicted" is fewer edits from Disrupted than from what it means.
 func nearest[T ~string](text string, names []T) (closest T, edits int) {
 	text = wordSeparators.Replace(fold(text[:min(len(text), maxQuoted)]))
+	contained := false
 	for i, name := range names {
-		if d := distance(text, wordSeparators.Replace(strings.ToLower(string(name)))); i == 0 || d < edits {
-			closest, edits = name, d
+		plain := wordSeparators.Replace(strings.ToLower(string(name)))
+		d, contains := distance(text, plain), len(text) >= minWord && strings.Contains(plain, text)
+		if i == 0 || contains && !contained || contains == contained && d < edits {
+			closest, edits, contained = name, d, contains
 		}
 	}
 	return closest, edits
