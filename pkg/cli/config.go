@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -64,8 +65,8 @@ func (p *plugin) configCheckCommand() *cobra.Command {
 		if cm.Namespace != "" && cm.Namespace != p.knativeNamespace {
 			warn(cmd, fmt.Sprintf("the ConfigMap is in namespace %s, and the guard reads it only in Knative's (see --knative-namespace)", cm.Namespace))
 		}
-		if sum, ok := cm.Annotations[configmap.ExampleChecksumAnnotation]; ok && sum != configmap.Checksum(cm.Data[configmap.ExampleKey]) {
-			warn(cmd, configmap.ExampleKey+" has been edited, and is only documentation: a setting goes directly under data")
+		for _, entry := range onlyInExample(cm.Data) {
+			warn(cmd, fmt.Sprintf("%s is %s only in %s, which is documentation: a setting goes directly under data", entry.Key, entry.Value, configmap.ExampleKey))
 		}
 		r := checkConfig(cm, refusals)
 		if err := output.print(cmd, r); err != nil || r.Valid {
@@ -88,6 +89,26 @@ func (p *plugin) readConfigMap(cmd *cobra.Command, file *fileName) (cm *corev1.C
 		cm, err = p.client.ConfigMap(cmd.Context())
 	}
 	return cm, nil, err
+}
+
+// onlyInExample lists the settings that someone has changed in the example block, to no effect.
+func onlyInExample(data map[string]string) (changed []config.Entry) {
+	example := map[string]string{}
+	for line := range strings.Lines(data[configmap.ExampleKey]) {
+		if key, value, ok := strings.Cut(line, ":"); ok {
+			example[strings.TrimSpace(key)] = strings.Trim(strings.TrimSpace(value), `"'`)
+		}
+	}
+	defaults := config.Defaults()
+	shown, _ := config.Parse(example, &defaults)
+	actual, _ := config.Parse(data, nil)
+	unchanged, inForce := defaults.Entries(), actual.Entries()
+	for i, entry := range shown.Entries() {
+		if entry.Value != unchanged[i].Value && entry.Value != inForce[i].Value {
+			changed = append(changed, entry)
+		}
+	}
+	return changed
 }
 
 func checkConfig(cm *corev1.ConfigMap, refusals []string) configReport {

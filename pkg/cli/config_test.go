@@ -45,8 +45,19 @@ func TestConfigCheckPrintsTheSettingsThatResult(t *testing.T) {
 	bundle := "\ufeffkind: Deployment\r\n---\r\n" + strings.ReplaceAll(configHead+"data:\n  max-failure-rate: 2/sec\n", "\n", "\r\n")
 	offline(t, bundle, "config", "check", "-f", "-").ok("max-failure-rate ConfigMap 2/1s", "mode default enforce", "!warning")
 	offline(t, "", "config", "check", "-f", "../../config/config-revision-guard.yaml", "-o", "yaml").ok("valid: true", "problems: []", "!warning")
-	offline(t, configHead+"  namespace: default\n  annotations: {knative.dev/example-checksum: '0'}\ndata: {_example: 'mode: dry-run'}", "config", "check", "-f", "-").
-		ok("is in namespace default", "_example has been edited")
+	offline(t, configHead+"  namespace: default\n", "config", "check", "-f", "-").ok("is in namespace default")
+}
+
+func TestConfigCheckWarnsOfASettingMadeInTheExample(t *testing.T) {
+	for data, want := range map[string]string{
+		`{_example: 'mode: "dry-run"'}`:             "mode is dry-run only in _example",
+		`{_example: 'max-failures: 7'}`:             "max-failures is 7 only in _example",
+		`{_example: 'mode: enforce', mode: dryrun}`: "!warning",
+		`{_example: 'mode: dry-run', mode: dryrun}`: "!warning",
+		`{_example: 'Any text: at: all'}`:           "!warning",
+	} {
+		offline(t, configHead+"data: "+data, "config", "check", "-f", "-").ok(want)
+	}
 }
 
 func TestConfigCheckReadsTheClusterWithNoFile(t *testing.T) {

@@ -80,7 +80,11 @@ func explain(input io.Reader) (explainReport, error) {
 	var r explainReport
 	events := diagnosis.Events{}
 	err := manifest.ReadPods(input, func(pod *corev1.Pod) {
-		r.pods = append(r.pods, dumpedPod{diagnosis.Inspect(pod), cmp.Or(pod.Labels[serving.RevisionLabelKey], pod.GenerateName)})
+		judged := diagnosis.Inspect(pod)
+		if completed(pod) && judged.Vague() {
+			judged.Failures = nil
+		}
+		r.pods = append(r.pods, dumpedPod{judged, cmp.Or(pod.Labels[serving.RevisionLabelKey], pod.GenerateName)})
 	}, events.Add)
 	if err != nil {
 		return explainReport{}, err
@@ -98,6 +102,12 @@ func explain(input io.Reader) (explainReport, error) {
 		}
 	}
 	return r, nil
+}
+
+// completed spots a pod that was meant to end, such as a Job's. A revision has none, but a dump may.
+func completed(pod *corev1.Pod) bool {
+	policy := pod.Spec.RestartPolicy
+	return pod.Status.Phase == corev1.PodSucceeded && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure)
 }
 
 // likeness is what the pods of one row share.

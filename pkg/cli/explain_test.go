@@ -63,6 +63,39 @@ func TestExplainTakesInEventsWhereverTheyStand(t *testing.T) {
 	}
 }
 
+func TestExplainTellsACompletedJobFromAFailure(t *testing.T) {
+	for pod, want := range map[string]string{
+		"spec: {restartPolicy: Never}\nstatus: {phase: Succeeded}":     "no failure",
+		"spec: {restartPolicy: OnFailure}\nstatus: {phase: Succeeded}": "no failure",
+		"spec: {restartPolicy: Never}\nstatus: {phase: Failed}":        "PodFailed",
+		"spec: {restartPolicy: Always}\nstatus: {phase: Succeeded}":    "PodFailed",
+		"status: {phase: Succeeded}":                                   "PodFailed",
+	} {
+		offline(t, "kind: Pod\n"+pod, "explain", "-f", "-").ok(want)
+	}
+}
+
+func TestExplainQuotesWhatAWaitingPodSays(t *testing.T) {
+	for pod, want := range map[string]string{
+		"spec: {nodeName: a}\nstatus: {phase: Pending, reason: AppArmor, message: profile not loaded}":                            "AppArmor: profile not loaded",
+		"spec: {nodeName: a}\nstatus: {phase: Running, reason: NodeLost}":                                                         "NodeLost",
+		"status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: SchedulerError, message: no bind}]}": "SchedulerError: no bind",
+	} {
+		offline(t, "kind: Pod\n"+pod, "explain", "-f", "-").ok(want)
+	}
+}
+
+func TestExplainReadsAStatusByItself(t *testing.T) {
+	offline(t, `{"phase":"Failed","reason":"OutOfpods"}`, "explain", "-f", "-").ok("OutOfPods")
+}
+
+func TestExplainNamesAPastedCommand(t *testing.T) {
+	for _, prompt := range []string{"$ kubectl", "[root@node ~]# kubectl", `PS C:\> oc`, "kubectl"} {
+		offline(t, prompt+" get pod a -o json\n"+healthyPod, "explain", "-f", "-").fails("begins with a shell command")
+	}
+	offline(t, "# kubectl get pod a -o yaml\nkind: Pod\nstatus: {phase: Failed}", "explain", "-f", "-").ok("PodFailed")
+}
+
 func TestExplainNamesTheFaultAndTheCommand(t *testing.T) {
 	offline(t, "", "explain", "-f", "-").fails("cannot use standard input: it is empty. To get a good file, run: kubectl get pods -o yaml")
 	offline(t, "", "explain", "-f", filepath.Join(t.TempDir(), "missing")).fails("cannot read", "missing")

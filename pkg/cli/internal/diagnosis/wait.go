@@ -85,8 +85,21 @@ func waitOf(p *corev1.Pod, pod *failure.Pod) *Wait {
 	default:
 		wait.Stage, wait.Detail = StageStarting, "its containers have not started"
 	}
-	wait.Detail = failure.Printable(wait.Detail, failure.MaxDetail)
+	wait.Detail = failure.Printable(cmp.Or(statedReason(p), wait.Detail), failure.MaxDetail)
 	return wait
+}
+
+// statedReason is what Kubernetes itself says of a pod that has not finished, as when an older
+// kubelet keeps it Pending for its AppArmor profile. No container can write these fields.
+func statedReason(p *corev1.Pod) string {
+	reason, message := p.Status.Reason, p.Status.Message
+	if c := condition(p, corev1.PodScheduled); c.Reason == corev1.PodReasonSchedulerError {
+		reason, message = c.Reason, c.Message
+	}
+	if reason == "" || message == "" {
+		return reason
+	}
+	return reason + ": " + message
 }
 
 // unready names the containers that run and are not ready.

@@ -29,6 +29,7 @@ var (
 	errDescribe   = errors.New("it is the text of kubectl describe, not YAML or JSON")
 	errTable      = errors.New("it is a table from kubectl get, not YAML or JSON")
 	errMarkdown   = errors.New("it is Markdown; keep only what is between the lines of ```")
+	errCommand    = errors.New("it begins with a shell command; delete that line")
 	errBinary     = errors.New("it is not text in UTF-8, or in UTF-16 with a byte order mark")
 	errNotObjects = errors.New("it is not the YAML or JSON of Kubernetes objects")
 )
@@ -37,6 +38,7 @@ var (
 	startsAsJSON  = regexp.MustCompile(`^\s*(?:\[\s*)?(?:\{\s*(?:["}]|$)|\]|$)`)
 	describeText  = regexp.MustCompile(`(?ms)^Name:[ \t]+\S.*^(?:Namespace|Labels|Node|Status):\s`)
 	codeFence     = regexp.MustCompile("(?m)^```")
+	shellCommand  = regexp.MustCompile(`^\s*(?:(?:[\w\[(~][^\n"{]*)?[$%>❯] *|[\w\[(~][^\n"{]*\S# *)?(?:kubectl|oc|k) +(?:get|-)`)
 	tableHeadings = regexp.MustCompile(`^\s*(?:NAMESPACE +)?NAME +[A-Z]`)
 )
 
@@ -64,6 +66,8 @@ func read(input io.Reader, clean transform.Transformer, visit func(object) error
 		return errMarkdown
 	case tableHeadings.Match(head):
 		return errTable
+	case shellCommand.Match(head):
+		return errCommand
 	case len(bytes.TrimSpace(head)) > 0 && startsAsJSON.Match(head):
 		err = d.jsonStream(text)
 	default:

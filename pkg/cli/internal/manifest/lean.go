@@ -26,6 +26,7 @@ type leanPod struct {
 	} `json:"metadata"`
 	Spec struct {
 		NodeName        string                     `json:"nodeName"`
+		RestartPolicy   corev1.RestartPolicy       `json:"restartPolicy"`
 		SchedulingGates []corev1.PodSchedulingGate `json:"schedulingGates"`
 		InitContainers  []leanContainer            `json:"initContainers"`
 		Containers      []leanContainer            `json:"containers"`
@@ -79,7 +80,7 @@ func decodePod(text []byte) (*corev1.Pod, error) {
 	pod := &corev1.Pod{
 		ObjectMeta: lean.Metadata.ObjectMeta,
 		Spec: corev1.PodSpec{
-			NodeName: lean.Spec.NodeName, SchedulingGates: lean.Spec.SchedulingGates,
+			NodeName: lean.Spec.NodeName, RestartPolicy: lean.Spec.RestartPolicy, SchedulingGates: lean.Spec.SchedulingGates,
 			InitContainers: containers(lean.Spec.InitContainers), Containers: containers(lean.Spec.Containers),
 		},
 		Status: lean.Status.PodStatus,

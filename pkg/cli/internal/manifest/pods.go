@@ -39,6 +39,10 @@ func ReadPods(input io.Reader, onPod func(*corev1.Pod), onEvent func(*corev1.Eve
 		case "pod", "":
 			count++
 			pod, err := decodePod(o.json)
+			if o.kind == "" && err == nil && !isPodStatus(&pod.Status) {
+				// It may be a status by itself, as jq .status prints it.
+				pod, err = decodePod(fmt.Appendf(nil, `{"status":%s}`, o.json))
+			}
 			switch {
 			case o.kind == "" && (err != nil || !isPodStatus(&pod.Status)):
 				return fmt.Errorf("%w, or is cut off: an object has no kind", errNotObjects)
