@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"revisionguard.dev/revision-guard/test/internal/rig"
+)
+
+const (
+	backlogPods = 10_000
+	// stormPace is the time between the failures of one storm, once it is throttled.
+	stormPace = 130 * time.Millisecond
+	// controllerPace is the default request rate of kube-controller-manager.
+	controllerPace = 20
+	pruneWatched   = 10 * time.Second
+)
+
+func (b *bench) backlog(t rig.T) []row {
+	s := b.still(t)
+	var planted []rig.Object
+	plant := func(objects ...rig.Object) {
+		s.Plant(objects...)
+		planted = append(planted, objects...)
+	}
+	defer func() { s.Uproot(planted...) }()
+	fail := func(v *service) take {
+		var last time.Time
+		for i := range maxFailures {
+			time.Sleep(stormPace)
+			last = time.Now()
+			plant(copies(v.deadAt(last), backlogPods+i, 1)...)
+		}
+		return awaitTake(s, v.Revision.Name, last)
+	}
+	failOthers := func(prefix string) []take {
+		takes := make([]take, 9)
+		for i := range takes {
+			v := b.originals.starting.clone(s, fmt.Sprint(prefix, i))
+			plant(v.objects()...)
+			takes[i] = fail(v)
+		}
+		return takes
+	}
+
+	s.Guard(0).Restart()
+	idle := medianLatency(failOthers("idle-"))
+	s.Guard(0).Stop()
+	s.Uproot(planted...)
+
+	littered := b.originals.starting.clone(s, "littered")
+	plant(append(littered.objects(), copies(littered.deadAt(time.Now().Add(-time.Hour)), 0, backlogPods)...)...)
+	awaitPlanted(s)
+	s.Guard(0).Restart()
+	// The pruner starts with a burst.
+	s.Eventually("the guard prunes", func() bool { return deletesBetween(s, time.Time{}, time.Now()) > 2*controllerPace })
+
+	began := time.Now()
+	pruning := medianLatency(failOthers("busy-"))
+	own := fail(littered)
+	time.Sleep(time.Until(began.Add(pruneWatched)))
+	pace := float64(deletesBetween(s, began, began.Add(pruneWatched))) / pruneWatched.Seconds()
+	s.Guard(0).Stop()
+
+	return []row{
+		{
+			measure: "From the Nth failure to the scale write, with 10,000 dead pods", target: "2 round trips",
+			guard: fmt.Sprintf("%d, in %s", own.requests, milliseconds(own.latency)), result: metIf(own.requests <= 2),
+		},
+		{
+			measure: "Pruning those 10,000", target: "paced, taken as within a tenth of a Kubernetes controller's 20 a second",
+			guard: fmt.Sprintf("%.0f deletes a second", pace), result: metIf(pace > 0 && pace <= 1.1*controllerPace),
+		},
+		{
+			measure: "Another revision's hold meanwhile, median of 9", target: "not delayed, taken as within 2 times",
+			guard: fmt.Sprintf("%s, against %s with no backlog", milliseconds(pruning), milliseconds(idle)), result: metIf(pruning <= 2*idle),
+		},
+	}
+}
+
+func deletesBetween(s *rig.SerialScenario, from, to time.Time) (count int) {
+	for _, c := range s.GuardCalls() {
+		if c.Method == http.MethodDelete && c.Time.After(from) && c.Time.Before(to) {
+			count++
+		}
+	}
+	return count
+}
