@@ -75,6 +75,8 @@ func TestLivePodFailures(t *testing.T) {
 			[]string{"Unschedulable blocks (0/3 nodes are available: 3 Insufficient cpu)"}},
 		{"cordoned", pod(unplaced("Unschedulable", "0/3 nodes are available: 1 Insufficient memory, 2 node(s) were unschedulable. preemption: not eligible.")),
 			[]string{"NodesCordoned blocks (0/3 nodes are available: 1 Insufficient memory, 2 node(s) were unschedulable)"}},
+		{"cordoned, told as a taint", pod(unplaced("Unschedulable", "0/1 nodes are available: 1 node(s) had untolerated taint {node.kubernetes.io/unschedulable: }.")),
+			[]string{"NodesCordoned blocks (0/1 nodes are available: 1 node(s) had untolerated taint {node.kubernetes.io/unschedulable: })"}},
 
 		{"the user's container comes before Knative's", pod(container(queueProxy, 0, crash(), none), container(app, 0, crash(), none)),
 			[]string{"CrashLoop #1 (container user-container, exit code 1)", "CrashLoop #1 (container queue-proxy, exit code 1)"}},

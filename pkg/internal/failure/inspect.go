@@ -84,7 +84,7 @@ func unscheduled(c *corev1.PodCondition) Failure {
 	tally, _, _ := strings.Cut(c.Message, " preemption:")
 	tally, _, _ = strings.Cut(tally, " no new claims to deallocate")
 	cause := Unschedulable
-	if strings.Contains(tally, "node(s) were unschedulable") {
+	if strings.Contains(tally, "node(s) were unschedulable") || strings.Contains(tally, "{"+corev1.TaintNodeUnschedulable+":") {
 		cause = NodesCordoned
 	}
 	return Failure{Cause: cause, Effect: Blocks, At: c.LastTransitionTime.Time, Detail: withoutStop(tally)}
