@@ -227,6 +227,8 @@ func TestReports(t *testing.T) {
 		{"a revision that never failed gets no condition", snapshot(serving(1)), nil},
 		{"a first failure shows", snapshot(failed(1, cpu)), []string{"False OutOfCPU", "bad rejected 1 pod"}},
 		{"but not ahead of a hold", snapshot(failed(1, cpu), func(s *Snapshot) { s.Pods.Failures[0].First = now }), nil},
+		{"which may follow for as long as pods keep ending", snapshot(failed(2, cpu), func(s *Snapshot) { s.Pods.EndWitnessed = now }), nil},
+		{"within reason", snapshot(failed(2, cpu), func(s *Snapshot) { s.Pods.Failures[0].First, s.Pods.EndWitnessed = ago(3), now }), []string{"False OutOfCPU"}},
 		{"nor ahead of a look-up", snapshot(crashing(1, 1), func(s *Snapshot) { s.LookingUpSince = ago(1) }), nil},
 		{"unless that is slow", snapshot(crashing(1, 1), func(s *Snapshot) { s.LookingUpSince = ago(2) }), []string{"False CrashLoop"}},
 		{"counts are not rewritten for each pod", snapshot(failed(9, cpu), dryRun, reported(corev1.ConditionFalse, "OutOfCPU", 1)), []string{"False OutOfCPU", "as before"}},

@@ -18,6 +18,8 @@ import (
 const (
 	// firstReportDelay keeps the first report out of the way of a hold that is about to follow.
 	firstReportDelay = time.Second
+	// maxFirstReportDelay bounds that while pods keep ending.
+	maxFirstReportDelay = 3 * time.Second
 	// reportInterval is the least time between two writes that only bring counts up to date.
 	reportInterval = 2 * time.Second
 
@@ -38,6 +40,9 @@ func report(s Snapshot, v *Verdict, now time.Time) {
 
 	if v.Step == "" && !v.Record.Held() || v.Step.Withheld() {
 		due := firstFailure(causes).Add(firstReportDelay)
+		if lull := s.Pods.EndWitnessed.Add(firstReportDelay); v.Step == "" && lull.After(due) {
+			due = ledger.Earliest(lull, firstFailure(causes).Add(maxFirstReportDelay))
+		}
 		if s.Reported.IsFalse() {
 			due = s.Reported.LastTransitionTime.Inner.Add(reportInterval)
 		}
