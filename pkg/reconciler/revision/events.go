@@ -92,10 +92,11 @@ func (p *pass) announce(ctx context.Context) {
 	case tidying:
 	case v.Step != "" && latest != p.told.news:
 		p.tellStep(ctx)
-	case contested && !p.told.contested:
-		p.tell(ctx, rev, corev1.EventTypeWarning, reasonHoldContested, policy.Message(p.snapshot, v))
 	case v.Record == nil && v.Step == "" && cause != "" && cause != p.told.cause && cause != p.snapshot.Reported.GetReason():
 		p.tell(ctx, rev, corev1.EventTypeWarning, reasonPodsFailing, v.Health.Message)
+	}
+	if contested && !p.told.contested {
+		p.tell(ctx, rev, corev1.EventTypeWarning, reasonHoldContested, policy.Message(p.snapshot, v))
 	}
 	// A withheld step comes and goes with the counts, and is told once for as long as pods fail.
 	if v.Step != "" || !p.told.news.step.Withheld() || len(p.snapshot.Pods.Failures) == 0 {

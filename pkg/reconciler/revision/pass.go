@@ -127,19 +127,20 @@ func (p *pass) hold(ctx context.Context) error {
 		p.contest.Undone(p.now())
 	}
 	p.unsaved, p.heldOn = nil, p.objects.Autoscaler.UID
-	p.announce(ctx)
 
 	// A pod may have turned Ready in the time that the record took.
-	stored := p.verdict
-	if p.decide(); !p.verdict.Record.Held() {
-		p.verdict = stored
-		return hold.ErrStale
+	stored := *p
+	if p.decide(); p.verdict.Record.Held() {
+		err = p.scale(ctx, hold.TakePlan(p.verdict))
+	} else {
+		err = hold.ErrStale
 	}
-	if err := p.scale(ctx, hold.TakePlan(p.verdict)); err != nil {
+	stored.announce(ctx)
+	if err != nil {
 		return err
 	}
 	if taking {
-		p.metrics.heldAfter(ctx, p.now().Sub(stored.Record.CountedUntil))
+		p.metrics.heldAfter(ctx, p.now().Sub(stored.verdict.Record.CountedUntil))
 	}
 	return p.enforce(ctx)
 }

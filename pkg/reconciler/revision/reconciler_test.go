@@ -389,7 +389,7 @@ func TestAContestedHoldBacksOff(t *testing.T) {
 
 func TestAHoldWhoseRecordKeepsBeingErasedBacksOff(t *testing.T) {
 	f := newFixture(t)
-	takes := 0
+	takes, contested := 0, false
 	for range 100 {
 		f.now = f.now.Add(100 * time.Millisecond)
 		storm(f)
@@ -398,11 +398,11 @@ func TestAHoldWhoseRecordKeepsBeingErasedBacksOff(t *testing.T) {
 			f.change(func(o *hold.Objects) { delete(o.Autoscaler.Annotations, guard.HoldAnnotation) })
 			f.reconcile()
 		}
-		f.told()
+		contested = contested || slices.Contains(f.told(), "HoldContested")
 	}
 	message := f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy).Message
-	if takes != 9 || !strings.Contains(message, "Another controller") {
-		t.Errorf("%d holds in 10s, message %q", takes, message)
+	if takes != 9 || !contested || !strings.Contains(message, "Another controller") {
+		t.Errorf("%d holds in 10s, an Event %t, message %q", takes, contested, message)
 	}
 
 	f.now = f.now.Add(10 * time.Second)
