@@ -62,7 +62,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 150Mi
+              memory: 192Mi
               ephemeral-storage: 50Mi
             limits:
               memory: 1Gi

@@ -41,6 +41,20 @@ release_all() {
   kn-revision-guard --context "$context" release --all -A --force
 }
 
+# remove_copied_records cleans what Serving made from a PodAutoscaler while that had a record. It
+# copies annotations to these objects once, and nothing reads or updates the copies.
+remove_copied_records() {
+  local kind namespace name
+  for kind in serverlessservices.networking.internal.knative.dev metrics.autoscaling.internal.knative.dev \
+    horizontalpodautoscalers services endpoints; do
+    kube get "$kind" -A -l serving.knative.dev/revisionUID \
+      -o 'jsonpath={range .items[?(@.metadata.annotations.revisionguard\.dev/hold)]}{.metadata.namespace} {.metadata.name}{"\n"}{end}' |
+      while read -r namespace name; do
+        kube -n "$namespace" annotate "$kind" "$name" revisionguard.dev/hold- >/dev/null
+      done
+  done
+}
+
 command -v kn-revision-guard >/dev/null || fail "kn-revision-guard is missing: run make uninstall, which builds it"
 pick_cluster "Uninstalling Revision Guard from"
 
@@ -61,6 +75,7 @@ kube -n "$system_namespace" delete deployment "$guard" --ignore-not-found --casc
 if $knative; then
   echo "Checking that the controller left nothing behind"
   release_all || fail "a revision could not be released: mend that and run this again, or apply config/ to get the guard back"
+  remove_copied_records
 fi
 
 echo "Removing the rest"

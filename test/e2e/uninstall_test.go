@@ -112,6 +112,8 @@ func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	waitRecovered(recovered)
 	retrying.WaitReadyPods(1)
 	retrying.WaitState(guard.StateRetrying)
+	// Serving makes this copy only if it happens to create the Metric during a retry.
+	s.Kubectl("annotate", "--overwrite", "metrics,serverlessservices", retrying.Name, guard.HoldAnnotation+"="+retrying.PodAutoscaler().Annotations[guard.HoldAnnotation])
 	return []*rig.Revision{capped, retrying, recovered, stopped}
 }
 
@@ -153,7 +155,7 @@ func mustUninstall(t *testing.T, s *rig.SerialScenario) {
 var guardMarks = regexp.MustCompile(`.*(revisionguard\.dev/hold|/held|guard-release|PodsHealthy|Revision Guard|Scaled to zero|OutOfCPU).*`)
 
 func marksLeft(s *rig.SerialScenario) []string {
-	const kinds = "ksvc,configurations,routes,revisions,podautoscalers,serverlessservices,metrics,hpa,deployments,replicasets,pods"
+	const kinds = "ksvc,configurations,routes,revisions,podautoscalers,serverlessservices,metrics,hpa,services,endpoints,deployments,replicasets,pods"
 	return guardMarks.FindAllString(s.Kubectl("get", kinds, "-o", "yaml"), -1)
 }
 
