@@ -28,6 +28,27 @@ func TestWebhookRefusesConnections(t *testing.T) {
 	f.mustHaveAWayOut()
 }
 
+// An HPA never leaves zero, so only the guard can end a stop that it could not record.
+func TestWebhookIsDownUntilAfterAStop(t *testing.T) {
+	s := cluster.Serial(t)
+	retried := s.Service("retried").Submit(rig.Class(autoscaling.HPA), rig.Setting("retry-delay", "2s"))
+	inherited := s.Service("inherited").Submit(rig.Class(autoscaling.HPA), noRetry)
+	retried.WaitReady()
+	inherited.WaitReady()
+
+	s.Stop(rig.Webhook)
+	for _, rev := range []*rig.Revision{inherited, retried} {
+		outage(rev)
+		s.Eventually(rev.Name+" has been stopped", func() bool { return slices.Contains(rev.History().Replicas, 0) })
+	}
+	inherited.StaysAtZero(0)
+	s.Heal()
+	retried.WaitReadyPods(1)
+
+	s.Guard(0).Restart()
+	inherited.WaitReadyPods(1)
+}
+
 func TestWebhookHangs(t *testing.T) {
 	s := cluster.Parallel(t)
 	s.Intercept(func(c rig.Call) rig.Verdict {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/autoscaling"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/test/internal/rig"
@@ -214,10 +215,31 @@ func TestCrashLoopStopsANewRevision(t *testing.T) {
 	crash.MustServe()
 }
 
+// Knative does not scale down a revision that has yet to reach its initial scale, even in reserve.
+func TestStormInReserveIsCapped(t *testing.T) {
+	s := cluster.Parallel(t)
+	service := s.Service("app")
+	service.Update(rig.Traffic(rig.Share{Revision: established(service, 1), Percent: 100}))
+	service.Revision(2).Play(rig.Healthy(), rig.NeverReady(), rig.OutOfCPU())
+	idle := service.Deploy(noRetry, rig.Annotation(autoscaling.InitialScaleAnnotationKey, "2"))
+	s.Eventually("it is in reserve with one Ready pod of two", func() bool {
+		return idle.Get().GetRoutingState() == servingv1.RoutingStateReserve && len(idle.ReadyPods()) == 1 && len(idle.Pods()) == 2
+	})
+
+	starting := slices.DeleteFunc(idle.Pods(), func(pod corev1.Pod) bool { return pod.UID == idle.ReadyPods()[0].UID })
+	idle.Strike(rig.EvictForPressure(), starting...)
+	s.Eventually("the storm has ended", func() bool { return idle.Replicas() == 1 })
+	settle(s, idle)
+	if history := idle.History(); idle.Replicas() != 1 || len(history.ReadyPodsDeleted) > 0 {
+		t.Errorf("The history is %+v", history)
+	}
+	idle.WaitEvent("Capped")
+}
+
 func TestSupersededCappedRevisionScalesToZero(t *testing.T) {
 	s := cluster.Parallel(t)
 	service := s.Service("app")
-	first := established(service, 2, noRetry)
+	first := established(service, 2, rig.Setting("retry-delay", "20s"))
 	first.Play(rig.OutOfCPU())
 	first.Strike(rig.EvictForPressure(), first.ReadyPods()[0])
 	first.WaitState(guard.StateCapped)

@@ -65,6 +65,11 @@ func ScalePlan(v policy.Verdict) Plan {
 	return Plan{taking: true, steps: []func(*Objects) write{scale(v.Replicas), pinHPA(v.Replicas)}}
 }
 
+// WakePlan returns the plan for a revision that is Stranded. It too works while the webhook is down.
+func WakePlan() Plan {
+	return Plan{steps: []func(*Objects) write{wake}}
+}
+
 // ReportPlan returns a plan that only brings the Revision's conditions up to date.
 func ReportPlan(v policy.Verdict) Plan {
 	return Plan{steps: []func(*Objects) write{hurried(revisionStatus(v))}}

@@ -121,6 +121,7 @@ func (o Objects) Snapshot(settings config.Settings, record *guard.Record) policy
 		ProgressDeadline: defaultProgressDeadline * time.Second,
 		Initialized:      o.Autoscaler != nil && o.Autoscaler.Status.IsScaleTargetInitialized(),
 		Reserve:          rev.GetRoutingState() == servingv1.RoutingStateReserve,
+		ReserveSince:     rev.GetRoutingStateModified(),
 		SharesRoute:      slices.ContainsFunc(o.Routes, o.sharedBy),
 		Failed:           o.containerHealthy().IsFalse(),
 		ClassHeld:        o.ClassHeld(),

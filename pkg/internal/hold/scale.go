@@ -36,6 +36,12 @@ func (o Objects) atZero() bool {
 	return o.Deployment != nil && o.Replicas() == 0
 }
 
+// Stranded reports whether the Deployment is at zero though neither a hold nor its autoscaler says
+// so. An HPA never leaves that state, and nor does an autoscaler that is waiting for a first pod.
+func (o Objects) Stranded() bool {
+	return o.atZero() && !o.ClassHeld() && o.Autoscaler != nil && !o.Autoscaler.Status.IsInactive()
+}
+
 // wake gives a stopped revision its first pod, as an HPA never leaves zero.
 func wake(o *Objects) write {
 	if !o.atZero() {
@@ -49,7 +55,8 @@ func wake(o *Objects) write {
 func pinHPA(replicas int32) func(*Objects) write {
 	return func(o *Objects) write {
 		hpa := o.HPA
-		if hpa == nil || replicas == 0 || hpa.Spec.MaxReplicas == replicas && ptr.Deref(hpa.Spec.MinReplicas, 1) == replicas {
+		// Until the class is held, Knative would undo the pin as fast as it was written.
+		if hpa == nil || replicas == 0 || !o.ClassHeld() || hpa.Spec.MaxReplicas == replicas && ptr.Deref(hpa.Spec.MinReplicas, 1) == replicas {
 			return nil
 		}
 		return func(ctx context.Context, c Clients) error {

@@ -190,6 +190,16 @@ func TestALedgerLetsGoOfThePast(t *testing.T) {
 	}
 }
 
+func TestALedgerIsBounded(t *testing.T) {
+	var l Ledger
+	for i := range 2 * maxEntries {
+		l.Observe(dead(fmt.Sprint(i), failure.OutOfCPU, 1), seen(1))
+	}
+	if got := counts(&l, 2)[failure.OutOfCPU]; got != maxEntries*3/4 {
+		t.Errorf("it counts %d", got)
+	}
+}
+
 func TestEachFailureCountsOnceInAnyOrder(t *testing.T) {
 	causes := []guard.Cause{failure.OutOfCPU, failure.NodePressureEvicted, failure.Disrupted, failure.PodFailed}
 	for seed := range uint64(300) {

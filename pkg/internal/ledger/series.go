@@ -11,6 +11,10 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
+// maxEntries bounds a ledger, since a service chooses its own window and may turn its limits off.
+// It is above what the default window holds of a storm.
+const maxEntries = 20_000
+
 // entry is one failure.
 type entry struct {
 	pod       types.UID
@@ -87,6 +91,21 @@ func (l *Ledger) unfile(key seriesKey, match func(entry) bool) (taken []entry) {
 		})
 	}
 	return taken
+}
+
+// bound forgets the oldest failures of each series, if there are too many in all.
+func (l *Ledger) bound() {
+	total := 0
+	for _, s := range l.series {
+		total += len(s.entries)
+	}
+	if total <= maxEntries {
+		return
+	}
+	for _, s := range l.series {
+		kept := s.after(l.cleared)
+		s.entries = slices.Clone(kept[len(kept)-len(kept)*(maxEntries*3/4)/total:])
+	}
 }
 
 // after returns the entries that are later than t, oldest first.

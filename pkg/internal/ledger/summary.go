@@ -56,6 +56,7 @@ func (l *Ledger) Summarize(now time.Time, settings config.Settings) Summary {
 	sum := Summary{Changes: l.settle(now, settings.StableAfter), Stable: l.stable, Dead: len(l.dead)}
 	l.Clear(now.Add(-settings.FailureWindow))
 	l.gone.expire(now)
+	l.bound()
 	l.summarizeFailures(&sum, now, settings)
 	l.summarizePods(&sum, settings)
 	return sum

@@ -15,12 +15,8 @@ import (
 func take(s Snapshot, now time.Time) Verdict {
 	record := counted(s)
 	replicas := min(survivors(s, record), s.Replicas)
-	switch {
-	case s.rollingWithReadyPods(), s.BackingOff:
+	if s.rollingWithReadyPods() || s.BackingOff {
 		return Verdict{Record: s.Record, Step: StepStormContinues}
-	case s.Reserve && replicas > 0:
-		// Its autoscaler is scaling it down, and a cap would stop that.
-		return Verdict{Record: s.Record}
 	}
 	record.HeldAt = now.UTC()
 	return holdAt(s, record, replicas, now)
@@ -40,12 +36,17 @@ func continueHold(s Snapshot, now time.Time) Verdict {
 	}
 	// If the ReplicaSet has yet to act on the hold, this saves a pod that has turned Ready since.
 	replicas = max(replicas, s.readyPods())
-	if s.Reserve && replicas > 0 {
-		return Verdict{Step: StepReleased, CleanSlate: true}
-	}
 
 	v := holdAt(s, record, replicas, now)
-	if !record.RetryAt.IsZero() && !now.Before(record.RetryAt) {
+	due := !record.RetryAt.IsZero() && !now.Before(record.RetryAt)
+	switch {
+	case now.Before(s.HandBackAfter):
+		v.recheckBy(s.HandBackAfter)
+	// A cap keeps a revision in reserve from scaling down. But that can take minutes, so one that
+	// has tripped since it went into reserve waits out its delay. ReserveSince is in whole seconds.
+	case s.Reserve && replicas > 0 && (due || record.HeldAt.Before(s.ReserveSince.Add(time.Second))):
+		return Verdict{Step: StepReleased, CleanSlate: true}
+	case due:
 		return retry(s, record, now)
 	}
 	// A storm that the hold cannot end must not cost a write for each pod.
@@ -98,10 +99,13 @@ func safeReplicas(s Snapshot, want int32) int32 {
 // rollingWithReadyPods is when no scale-down is safe: a Deployment shares one out among its
 // ReplicaSets, whether or not their pods are Ready.
 func (s Snapshot) rollingWithReadyPods() bool {
-	rolling := s.Rolling || slices.ContainsFunc(s.Pods.Live, func(p ledger.LivePod) bool {
+	return s.rolling() && (s.readyPods() > 0 || s.ReadyReplicas > 0)
+}
+
+func (s Snapshot) rolling() bool {
+	return s.Rolling || slices.ContainsFunc(s.Pods.Live, func(p ledger.LivePod) bool {
 		return p.Template != s.Pods.Live[0].Template
 	})
-	return rolling && (s.readyPods() > 0 || s.ReadyReplicas > 0)
 }
 
 func endsPods(t guard.Tally) bool {

@@ -42,8 +42,11 @@ type Snapshot struct {
 	Rolling bool
 	// Initialized is the PodAutoscaler's ScaleTargetInitialized.
 	Initialized bool
-	// Reserve is true when no Route needs the revision.
-	Reserve bool
+	// Reserve is true when no Route needs the revision, as has been so from ReserveSince.
+	Reserve      bool
+	ReserveSince time.Time
+	// HandBackAfter keeps a hold up after a failed attempt to end it.
+	HandBackAfter time.Time
 	// SharesRoute is true while a Route names the revision beside another.
 	SharesRoute bool
 	// Failed is true while ContainerHealthy is False, whoever made it so.

@@ -95,7 +95,7 @@ func retrying(seconds int) option {
 }
 
 func established(s *Snapshot) { s.Initialized = true }
-func reserve(s *Snapshot)     { s.Reserve = true }
+func reserve(s *Snapshot)     { s.Reserve, s.ReserveSince = true, ago(600) }
 func rolling(s *Snapshot)     { s.Rolling = true }
 func dryRun(s *Snapshot)      { s.Settings.Mode = config.DryRun }
 func disabled(s *Snapshot)    { s.Settings.Mode = config.Disabled }
@@ -173,8 +173,10 @@ func TestRules(t *testing.T) {
 		{"auto ends at the progress deadline", snapshot(held(0, cpu, 5), func(s *Snapshot) { s.Record.Causes[0].First = ago(580) }), "stopped at 0, fail"},
 		{"max-retries 0 makes the first stop final", snapshot(held(0, cpu, 500), func(s *Snapshot) { s.Settings.MaxRetries = 0 }), "stopped at 0, fail"},
 		{"but never for an established revision", snapshot(held(0, storage, 5000), established, func(s *Snapshot) { s.Settings.MaxRetries = 0 }), "Retrying: retry 1"},
-		{"a capped revision in reserve is released", snapshot(held(2, cpu, 5), serving(2), reserve), "Released: lift"},
-		{"and not capped again", snapshot(failed(9, cpu), serving(1), reserve), ""},
+		{"a capped revision that goes into reserve is released", snapshot(held(2, cpu, 5), serving(2), reserve, func(s *Snapshot) { s.ReserveSince = now }), "Released: lift"},
+		{"one that storms in reserve is capped", snapshot(failed(9, cpu), serving(1), reserve), "Capped: capped at 1, retry in 30s"},
+		{"and stays so", snapshot(held(2, cpu, 5), serving(2), reserve), "capped at 2, retry in 25s"},
+		{"until its delay is over", snapshot(held(2, cpu, 30), serving(2), reserve), "Released: lift"},
 		{"a stopped one waits", snapshot(held(0, cpu, 5000), established, reserve), "stopped at 0, fail"},
 		{"a retry has a fresh count", snapshot(retrying(5), failed(2, cpu)), "retry 1"},
 		{"a failed retry stops again", snapshot(retrying(5), failed(3, cpu)), "Stopped: stopped at 0, retry in 1m0s, fail"},
@@ -239,6 +241,7 @@ func TestReports(t *testing.T) {
 		{"retries add up", snapshot(retrying(5), failed(3, cpu)), []string{"False OutOfCPU", "6 pods", "Retry 2 at"}},
 		{"a dry run says what it would do", snapshot(failed(9, cpu), serving(2), wants(3), dryRun), []string{"False OutOfCPU", "would have capped at 2 replicas"}},
 		{"a roll says that the storm goes on", snapshot(failed(9, cpu), serving(1), rolling), []string{"False OutOfCPU", "The storm goes on"}},
+		{"so does a cap with no Ready pod", snapshot(held(1, cpu, 5), rolling), []string{"False OutOfCPU", "The storm goes on"}},
 		{"a contest is told", snapshot(held(0, cpu, 5), func(s *Snapshot) { s.Contested = true }), []string{"False OutOfCPU", "Another controller"}},
 		{"cordoned nodes are named", snapshot(func(s *Snapshot) {
 			s.Pods.Blocked, s.Cordoned = []guard.Tally{{Cause: failure.NodesCordoned, Count: 1, First: ago(5)}}, []string{"node-9"}

@@ -144,6 +144,8 @@ func Message(s Snapshot, v Verdict) string {
 		facts += ". " + contested
 	} else if s.rollingWithReadyPods() {
 		facts += ". " + rolling
+	} else if s.rolling() && v.Record.State == guard.StateCapped {
+		facts += ". The storm goes on: the Deployment is rolling, and a cap does not stop its new pods"
 	}
 	return action + facts + ". " + whatNext(s, v.Record)
 }

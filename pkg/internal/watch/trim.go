@@ -109,7 +109,8 @@ func trimMeta(m *metav1.ObjectMeta) metav1.ObjectMeta {
 		DeletionTimestamp: m.DeletionTimestamp, OwnerReferences: m.OwnerReferences,
 		Annotations: only(m.Annotations, func(key string) bool {
 			return strings.HasPrefix(key, guard.AnnotationPrefix) || key == guard.ReleaseAnnotation ||
-				key == autoscaling.ClassAnnotationKey || key == serving.RoutesAnnotationKey
+				key == autoscaling.ClassAnnotationKey || key == serving.RoutesAnnotationKey ||
+				key == serving.RoutingStateModifiedAnnotationKey
 		}),
 	}
 }

@@ -11,10 +11,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
-// storeInterval spaces the attempts to store a hold's record, each of which can keep the next
-// scale write waiting.
-const storeInterval = 3 * time.Second
-
 var errUnconfirmed = fmt.Errorf("%w, as far as a cache can tell", hold.ErrStale)
 
 // pass is one decision about a revision, and the writes that follow from it.
@@ -39,6 +35,9 @@ func (p *pass) run(ctx context.Context) error {
 	p.warn(ctx)
 	defer p.schedule()
 
+	if err := p.wakeIfOwed(ctx); err != nil {
+		return err
+	}
 	record := p.verdict.Record
 	if p.undone() && p.contest.Waiting(p.now()) {
 		return p.backOff(ctx)
@@ -76,6 +75,7 @@ func (p *pass) decide() {
 	p.snapshot.ReleaseAsked = p.snapshot.ReleaseAsked && p.unsaved == nil
 	p.slateCleaned = p.slateCleaned && record == nil && (p.snapshot.ReleaseAsked || p.snapshot.ClassHeld)
 	p.snapshot.SlateCleaned = p.slateCleaned
+	p.snapshot.HandBackAfter = p.handBackAfter
 	p.snapshot.WasReported = p.reported
 	p.snapshot.Contested = p.contest.Contested(p.now())
 	p.snapshot.BackingOff = p.erased() && p.contest.Waiting(p.now())
@@ -145,57 +145,22 @@ func (p *pass) hold(ctx context.Context) error {
 	return p.enforce(ctx)
 }
 
-// holdUnsaved scales a revision whose autoscaler cannot be told to let go, as when Knative's webhook
-// is down. The record lives in memory, and the scale is written again each time it is undone.
-func (p *pass) holdUnsaved(ctx context.Context) error {
-	p.unsaved = p.verdict.Record
-	p.announce(ctx)
-	if p.decide(); !p.verdict.Record.Held() {
-		return nil
-	}
-	return p.scale(ctx, hold.ScalePlan(p.verdict))
-}
-
 func (p *pass) scale(ctx context.Context, plan hold.Plan) error {
 	err := p.clients.Enforce(ctx, &p.objects, plan)
 	p.contest.Left(p.objects.Replicas())
 	return err
 }
 
-// undone reports whether something has changed the scale or the class of a stored hold.
-func (p *pass) undone() bool {
-	record := p.verdict.Record
-	if !p.snapshot.Record.Held() || !record.Held() || p.unsaved != nil {
-		return false
-	}
-	replicas := p.objects.Replicas()
-	return p.objects.HasRecord(record) && !p.objects.Stored(record) ||
-		p.objects.Deployment != nil && replicas != p.verdict.Replicas && p.contest.Moved(replicas)
-}
-
-// erased reports whether something has removed the record of a hold. That releases the revision,
-// so the undoing shows only when it trips again.
-func (p *pass) erased() bool {
-	pa := p.objects.Autoscaler
-	return p.snapshot.Record == nil && pa != nil && p.heldOn != "" && p.heldOn == pa.UID
-}
-
-// backOff leaves an undone hold as it is for now, and keeps its record and the report up to date.
-func (p *pass) backOff(ctx context.Context) error {
-	p.enqueueAfter(p.key, p.contest.Next().Sub(p.now()))
-	p.announce(ctx)
-	if !p.objects.HasRecord(p.verdict.Record) {
-		if err := p.clients.Store(ctx, &p.objects, p.verdict.Record); err != nil {
-			return err
-		}
-	}
-	return p.clients.Enforce(ctx, &p.objects, hold.ReportPlan(p.verdict))
-}
-
 // handBack is for every verdict that leaves the autoscaler in charge.
 func (p *pass) handBack(ctx context.Context) error {
-	p.unsaved = nil
-	if err := p.clients.Store(ctx, &p.objects, p.verdict.Record); err != nil {
+	err := p.clients.Store(ctx, &p.objects, p.verdict.Record)
+	if err == nil || !p.objects.ClassHeld() {
+		p.unsaved = nil
+	} else if !errors.Is(err, hold.ErrStale) {
+		// The autoscaler is still away, so the hold must go on being kept.
+		p.handBackAfter = p.now().Add(storeInterval)
+	}
+	if err != nil {
 		return err
 	}
 	if p.snapshot.Record != nil || p.snapshot.ReleaseAsked {
@@ -224,6 +189,10 @@ func (p *pass) schedule() {
 
 	p.mu.Lock()
 	p.keepDead, p.state = p.verdict.KeepDead, stateOf(p.verdict)
+	if p.unsaved != nil && p.keepDead == 0 {
+		// For the next leader, a dead pod is the only sign of this hold.
+		p.keepDead = 1
+	}
 	p.wantsCordoned = p.wantsCordoned || blockedByCordons(p.snapshot.Pods) && p.cordonedIsStale()
 	questions := p.ledger.HasQuestions() || len(p.uncounted) > 0 || p.wantsCordoned
 	sweeping := !p.sweepBefore.IsZero()

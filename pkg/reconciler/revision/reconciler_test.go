@@ -119,8 +119,9 @@ func TestWrites(t *testing.T) {
 		},
 		writes: []string{revisionStatus}, state: "replicas=1",
 	}, {
-		name: "a release of an idle, healthy revision does not wake it", objects: []option{scaledTo(0), releaseAsked}, history: func(*fixture) {},
-		writes: []string{patchRevision}, state: "replicas=0", events: []string{"Released"},
+		name: "a release of an idle, healthy revision does not wake it", history: func(*fixture) {},
+		objects: []option{scaledTo(0), releaseAsked, func(o *hold.Objects) { o.Autoscaler.Status.MarkInactive("NoTraffic", "") }},
+		writes:  []string{patchRevision}, state: "replicas=0 inactive", events: []string{"Released"},
 	}, {
 		name:    "a release annotation with another value asks for nothing",
 		history: func(f *fixture) { stop(f); f.change(annotated(guard.ReleaseAnnotation, "false")) },

@@ -1,0 +1,76 @@
+package revision
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
+
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+)
+
+func webhookDown(request string) error {
+	if strings.HasPrefix(request, patchAutoscaler) || strings.HasPrefix(request, patchRevision) {
+		return apierrs.NewInternalError(errors.New("failed calling webhook"))
+	}
+	return nil
+}
+
+func TestAStopWithNoRecordDoesNotLastForEver(t *testing.T) {
+	restart := func(f *fixture) {
+		f.restart()
+		f.podHandler().OnAdd(f.deadPod(failure.OutOfCPU), true)
+	}
+	for name, end := range map[string]func(*fixture){
+		"its retry falls due":          func(f *fixture) { f.now = f.now.Add(time.Minute) },
+		"with the webhook back":        func(f *fixture) { f.now, f.refuse = f.now.Add(time.Minute), nil },
+		"the guard restarts":           restart,
+		"a release, with no sign left": func(f *fixture) { f.restart(); f.refuse = nil; f.change(releaseAsked) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.refuse = webhookDown
+			if stop(f); f.state() != "replicas=0" {
+				t.Fatalf("state is %q", f.state())
+			}
+			end(f)
+			if f.reconcile(); f.live().Replicas() != 1 {
+				t.Errorf("state is %q", f.state())
+			}
+		})
+	}
+}
+
+func TestAnIdleRevisionWithDeadPodsIsNotWoken(t *testing.T) {
+	f := newFixture(t, scaledTo(0), func(o *hold.Objects) { o.Autoscaler.Status.MarkInactive("NoTraffic", "") })
+	f.podHandler().OnAdd(f.deadPod(failure.OutOfCPU), true)
+	if writes := f.reconcile(); slices.Contains(writes, scale) {
+		t.Errorf("the writes are %q", writes)
+	}
+}
+
+func TestAnHPAIsNotPinnedWhileKnativeWouldUndoThat(t *testing.T) {
+	f := newFixture(t, scaledTo(3), func(o *hold.Objects) { o.HPA = &autoscalingv2.HorizontalPodAutoscaler{} })
+	f.refuse = webhookDown
+	f.serve(1)
+	f.fail(6, failure.OutOfCPU)
+	if writes := f.reconcile(); !slices.Equal(writes, []string{patchAutoscaler, scale}) {
+		t.Errorf("the writes are %q", writes)
+	}
+}
+
+func TestAHoldIsKeptWhileItsRetryCannotBeStored(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	f.refuse = webhookDown
+	f.reconcile()
+	f.change(scaledTo(1))
+	if f.reconcile(); f.state() != stopped {
+		t.Errorf("state is %q", f.state())
+	}
+}
