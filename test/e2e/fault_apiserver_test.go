@@ -146,12 +146,12 @@ func refusedRequestsConverge(t *testing.T, status int) {
 	f := newFaultSubject(t, s, "app", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.NeverReady()},
 		rig.Class(autoscaling.KPA), rig.Setting("max-retries", "0"))
 
-	s.Eventually("the guard tries to scale", func() bool { return f.writesTo("deployments/scale", time.Time{}) > 0 })
+	s.Eventually("the guard tries to scale", func() bool { return f.scaleWrites(time.Time{}) > 0 })
 	began := time.Now()
 	s.Eventually("the guard keeps trying", func() bool {
-		return time.Since(began) > 3*time.Second && f.writesTo("deployments/scale", began) > 0
+		return time.Since(began) > 3*time.Second && f.scaleWrites(began) > 0
 	})
-	if tries, elapsed := f.writesTo("deployments/scale", began), time.Since(began); float64(tries) > 20+5*elapsed.Seconds() {
+	if tries, elapsed := f.scaleWrites(began), time.Since(began); float64(tries) > 20+5*elapsed.Seconds() {
 		t.Errorf("The guard tried to scale %d times in %v, which is no back-off", tries, elapsed)
 	}
 

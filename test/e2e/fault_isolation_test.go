@@ -31,7 +31,7 @@ func TestOneRevisionsTroubleDelaysNoOtherHold(t *testing.T) {
 	other := newFaultSubject(t, s, "other", faultScriptHealthy, rig.Setting("retry-delay", "1h"), rig.Setting("max-retry-delay", "1h"))
 	refused := newFaultSubject(t, s, "refused", []rig.Fault{rig.Late(100*time.Millisecond, rig.OutOfCPU())}, final)
 	other.WaitReady()
-	s.Eventually("the guard meets errors", func() bool { return refused.writesTo("deployments/scale", time.Time{}) > 3 })
+	s.Eventually("the guard meets errors", func() bool { return refused.scaleWrites(time.Time{}) > 3 })
 	newFaultSubject(t, s, "hanging", faultScriptStorm, final)
 	s.Eventually("a request hangs", func() bool { return hanging.Load() > 0 })
 

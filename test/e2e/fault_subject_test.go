@@ -186,6 +186,6 @@ func (f faultSubject) writes(since time.Time) []rig.Call {
 	return slices.DeleteFunc(f.s.GuardWrites(), func(c rig.Call) bool { return !f.owns(c) || c.Time.Before(since) })
 }
 
-func (f faultSubject) writesTo(resource string, since time.Time) int {
-	return len(slices.DeleteFunc(f.writes(since), func(c rig.Call) bool { return c.Resource != resource }))
+func (f faultSubject) scaleWrites(since time.Time) int {
+	return len(slices.DeleteFunc(f.writes(since), func(c rig.Call) bool { return c.Resource != "deployments/scale" }))
 }

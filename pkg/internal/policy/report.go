@@ -140,11 +140,12 @@ func Message(s Snapshot, v Verdict) string {
 	if v.Record.State == guard.StateCapped {
 		action = "Capped at " + replicas(v.Record.Replicas) + ": "
 	}
-	if s.Contested {
+	switch {
+	case s.Contested:
 		facts += ". " + contested
-	} else if s.rollingWithReadyPods() {
+	case s.rollingWithReadyPods():
 		facts += ". " + rolling
-	} else if s.rolling() && v.Record.State == guard.StateCapped {
+	case s.rolling() && v.Record.State == guard.StateCapped:
 		facts += ". The storm goes on: the Deployment is rolling, and a cap does not stop its new pods"
 	}
 	return action + facts + ". " + whatNext(s, v.Record)
