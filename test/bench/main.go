@@ -106,6 +106,9 @@ func (b *bench) run(picked []measure) (exitCode int) {
 // scenario starts once the scenarios before it are gone, since their deletion takes processor time.
 func (b *bench) scenario(t rig.T) *rig.SerialScenario {
 	s := b.cluster.Serial(t)
+	t.Cleanup(func() {
+		s.Must(s.Kube.CoreV1().Namespaces().Delete(context.Background(), s.Namespace, metav1.DeleteOptions{}))
+	})
 	s.Within(2*rig.Patience, "earlier namespaces are gone", func() bool {
 		namespaces, err := s.Kube.CoreV1().Namespaces().List(context.Background(), metav1.ListOptions{})
 		s.Must(err)

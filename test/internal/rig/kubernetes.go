@@ -28,8 +28,9 @@ func (r *Rig) addKubernetesProgram(name Program, readyURL string, args ...string
 	return r.programs[name]
 }
 
+const etcdURL = "http://127.0.0.1:2379"
+
 func (r *Rig) startAPIServer(ctx context.Context) error {
-	const etcdURL = "http://127.0.0.1:2379"
 	etcd := r.newProcess("etcd", etcdURL+"/health", r.Tool("etcd"),
 		"--data-dir="+r.statePath("etcd"),
 		"--listen-client-urls="+etcdURL,

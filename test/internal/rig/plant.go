@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	etcdKeysURL = "http://127.0.0.1:2379/v3/kv/"
+	etcdKeysURL = etcdURL + "/v3/kv/"
 	etcdWriters = 8
 )
 
