@@ -43,7 +43,7 @@ type originals struct {
 // capture lets Knative and Kubernetes make the objects, with no guard to change them.
 func (b *bench) capture(t rig.T, first, second rig.Fault, await func(*rig.Revision)) (captured original) {
 	err := rig.Run("capture", func(t rig.T) {
-		s := b.cluster.Serial(t)
+		s := b.scenario(t)
 		s.Play(first, second)
 		rev := s.Service(originalName).Deploy(rig.MinScale(1), rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"))
 		await(rev)

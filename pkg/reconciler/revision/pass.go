@@ -62,9 +62,7 @@ func (p *pass) decide() {
 	rev := p.objects.Revision
 	settings, problems := p.settings.load().For(rev.Namespace, rev.Annotations)
 	record, recordErr := p.objects.Record(p.now())
-	if p.unsaved != nil {
-		record = p.unsaved
-	}
+	record = p.newestRecord(record)
 	p.warnings = nil
 	if settings.Mode != config.Disabled {
 		p.warnings = warnings(p.objects, problems, recordErr)

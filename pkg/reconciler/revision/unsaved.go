@@ -1,9 +1,11 @@
 package revision
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
@@ -11,6 +13,15 @@ import (
 // storeInterval spaces the attempts to store a hold's record, each of which can keep the next
 // scale write waiting.
 const storeInterval = 3 * time.Second
+
+// newestRecord chooses between the stored record and an unsaved one. A write can land for all its
+// error, so the stored one may be the unsaved one, or the retry that followed it.
+func (p *pass) newestRecord(stored *guard.Record) *guard.Record {
+	if p.unsaved != nil && stored != nil && (p.objects.Stored(p.unsaved) || stored.RetriedAt.After(p.unsaved.HeldAt)) {
+		p.unsaved = nil
+	}
+	return cmp.Or(p.unsaved, stored)
+}
 
 // holdUnsaved scales a revision whose autoscaler cannot be told to let go, as when Knative's webhook
 // is down. The record lives in memory, and the scale is written again each time it is undone.

@@ -74,3 +74,17 @@ func TestAHoldIsKeptWhileItsRetryCannotBeStored(t *testing.T) {
 		t.Errorf("state is %q", f.state())
 	}
 }
+
+func TestARetryThatLandedWithAnErrorIsNotTakenBack(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	stop, err := f.live().Record(f.now)
+	f.must(err)
+	f.reconcile()
+
+	// This is what the guard remembers if it heard only errors.
+	f.memory().unsaved, f.memory().handBackAfter = stop, f.now.Add(storeInterval)
+	if f.reconcile(); f.state() != "replicas=1 retrying failed=OutOfCPU" {
+		t.Errorf("state is %q", f.state())
+	}
+}
