@@ -165,10 +165,16 @@ func (w *world) hear() {
 }
 
 func (w *world) guard() {
-	// Now and then the pod watch is behind, and only the Deployment knows of a Ready pod.
+	// Now and then failures overtake the other news, and only the Deployment knows of a Ready pod.
+	var late []failure.Pod
+	if w.oneIn(3) {
+		late = slices.DeleteFunc(slices.Clone(w.unheard), func(p failure.Pod) bool { return p.Finished })
+		w.unheard = slices.DeleteFunc(w.unheard, func(p failure.Pod) bool { return !p.Finished })
+	}
 	if !w.oneIn(10) {
 		w.hear()
 	}
+	w.unheard = slices.Concat(late, w.unheard)
 	s := snapshot(func(s *Snapshot) {
 		s.Record, s.Replicas, s.ReadyReplicas = w.record, w.replicas, w.ready()
 		s.Initialized, s.Failed = w.initialized, w.marked
