@@ -35,6 +35,9 @@ bench: rig ## Measure the guard and print the table of docs/performance.md (RUN=
 rig: ## Fetch and build the programs that the rig runs
 	@hack/build-rig.sh
 
+# The linter caches findings by content and replays them under the path where it first met them,
+# which the exclusions then miss. So each checkout has its own cache, even a copied or moved one.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint/$(shell pwd | cksum | cut -d' ' -f1)
 lint: need-go ## Run the linters
 	@hack/tools.sh golangci-lint
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" .cache/bin/golangci-lint run --build-tags e2e ./...
