@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 // format is the value of --output. The empty one is for people.
@@ -70,7 +70,7 @@ func stateCell(state guard.State) screen.Cell {
 	switch state {
 	case guard.StateStopped:
 		style = screen.Red
-	case diagnosis.Healthy:
+	case policy.StateHealthy:
 		style = screen.Green
 	default:
 	}

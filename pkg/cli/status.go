@@ -15,6 +15,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 type statusReport struct {
@@ -70,7 +71,7 @@ func (p *plugin) statusCommand() *cobra.Command {
 			p.client.Note("the guard's mode %s is %s, so it stops no storm", cluster.In(selection.Namespace), local.Mode)
 		}
 		for _, rev := range p.diagnose(ctx, selection, settings, (*diagnosis.Pod).Vague) {
-			if rev.State != diagnosis.Healthy {
+			if rev.State != policy.StateHealthy {
 				r.Items = append(r.Items, statusOf(&rev))
 			}
 		}

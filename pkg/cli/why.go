@@ -19,6 +19,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 // maxReport has room for the guard's longest message.
@@ -126,7 +127,7 @@ func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
 			rev.Snapshot.Cordoned = p.client.Cordoned(ctx)
 		}
 		s := p.storyOf(rev, events, settingsRead, r.Controller)
-		if i > 0 && s.State == diagnosis.Healthy && len(s.Waiting) == 0 {
+		if i > 0 && s.State == policy.StateHealthy && len(s.Waiting) == 0 {
 			r.untold++
 		} else {
 			r.Items = append(r.Items, s)
@@ -179,13 +180,13 @@ func hints(r *diagnosis.Revision) (lead string, others []string) {
 
 func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 	switch mode := r.Snapshot.Settings.Mode; {
-	case r.State == diagnosis.Healthy:
+	case r.State == policy.StateHealthy:
 		return ""
-	case r.State != diagnosis.Failing && controller == cluster.NotRunning:
+	case r.State != policy.StateFailing && controller == cluster.NotRunning:
 		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", knName, r.Revision.Name, r.Revision.Namespace)
 	case r.Snapshot.ReleaseAsked:
 		return "A release has been asked for"
-	case r.State != diagnosis.Failing:
+	case r.State != policy.StateFailing:
 		return r.Next()
 	case controller == cluster.NotRunning:
 		return "Kubernetes keeps trying, and no controller runs to stop it"

@@ -40,6 +40,7 @@ func NewPlan(o Objects, v policy.Verdict, sweep func() []ledger.DeadPod) Plan {
 		return plan
 	}
 
+	// Nothing is hurried until the classes are back, or a slow webhook would keep the revision held.
 	var steps []func(*Objects) write
 	if o.ClassHeld() || v.Record == nil && o.leftover() {
 		steps = append(steps, deleteDead(sweep), activate, wake)

@@ -181,7 +181,7 @@ func ours(c *apis.Condition) bool {
 
 func (o Objects) leftover() bool {
 	return o.ClassHeld() || ours(o.containerHealthy()) ||
-		policy.SaysStopped(o.Revision.Status.GetCondition(guard.ConditionPodsHealthy))
+		policy.HoldSaid(o.Revision.Status.GetCondition(guard.ConditionPodsHealthy)) == guard.StateStopped
 }
 
 func (o Objects) releaseAsked() bool {

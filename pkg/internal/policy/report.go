@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,8 +22,12 @@ const (
 	// reportInterval is the least time between two writes that only bring counts up to date.
 	reportInterval = 2 * time.Second
 
-	clockTime     = "15:04:05Z"
+	clockTime = "15:04:05Z"
+
+	// HoldSaid reads these in messages that an earlier release may have written.
 	stoppedPrefix = "Scaled to zero: "
+	cappedPrefix  = "Capped at "
+	retryingSince = ". Retrying since "
 )
 
 // report is rule 6: it sets the verdict's Health.
@@ -102,11 +105,6 @@ func health(status corev1.ConditionStatus, reason, message string) *apis.Conditi
 	}
 }
 
-// SaysStopped reports whether a PodsHealthy condition is that of a stopped revision.
-func SaysStopped(c *apis.Condition) bool {
-	return c.IsFalse() && strings.HasPrefix(c.Message, stoppedPrefix)
-}
-
 // Message says in one line what happened, the fix, and what comes next. It is empty if nothing
 // is wrong.
 func Message(s Snapshot, v Verdict) string {
@@ -133,12 +131,12 @@ func Message(s Snapshot, v Verdict) string {
 	case v.Record == nil:
 		return facts
 	case !v.Record.Held():
-		return fmt.Sprintf("%s. Retrying since %s", facts, v.Record.RetriedAt.UTC().Format(clockTime))
+		return facts + retryingSince + v.Record.RetriedAt.UTC().Format(clockTime)
 	}
 
 	action := stoppedPrefix
 	if v.Record.State == guard.StateCapped {
-		action = "Capped at " + replicas(v.Record.Replicas) + ": "
+		action = cappedPrefix + replicas(v.Record.Replicas) + ": "
 	}
 	switch {
 	case s.Contested:

@@ -9,7 +9,7 @@ import (
 // undone reports whether something has changed the scale or the class of a stored hold.
 func (p *pass) undone() bool {
 	record := p.verdict.Record
-	if !p.snapshot.Record.Held() || !record.Held() || p.unsaved != nil {
+	if !p.snapshot.Record.Held() || !record.Held() || p.unsaved.Holding() {
 		return false
 	}
 	replicas := p.objects.Replicas()

@@ -29,23 +29,16 @@ type memory struct {
 	uncounted      []ledger.Question
 	lookingUpSince time.Time
 	wantsCordoned  bool
-	state          state
+	state          guard.State
 
 	// The rest belongs to the reconcile, of which the queue runs one at a time for a revision.
 
-	// unsaved is the record of a hold that could not be stored.
-	unsaved *guard.Record
-	// owesWake is true while the guard may have scaled the revision to zero with no record.
-	owesWake bool
-	// led is true once this replica has decided on the revision as the leader.
-	led           bool
-	handBackAfter time.Time
-	nextStore     time.Time
-	reported      bool
-	slateCleaned  bool
-	contest       policy.Contest
-	errorDelay    time.Duration
-	told          told
+	unsaved      policy.Unsaved
+	reported     bool
+	slateCleaned bool
+	contest      policy.Contest
+	errorDelay   time.Duration
+	told         told
 	// heldOn is the PodAutoscaler that got the record of a hold which the guard has not ended.
 	heldOn types.UID
 }

@@ -26,26 +26,7 @@ const (
 	stateKey     = attribute.Key("state")
 )
 
-// state is a guard.State, or one of the two that need no record.
-type state string
-
-const (
-	stateHealthy state = "healthy"
-	stateFailing state = "failing"
-)
-
-func stateOf(v policy.Verdict) state {
-	switch {
-	case v.Record != nil:
-		return state(v.Record.State)
-	case v.Health.IsFalse():
-		return stateFailing
-	default:
-		return stateHealthy
-	}
-}
-
-func withState[S ~string](s S) metric.MeasurementOption {
+func withState(s guard.State) metric.MeasurementOption {
 	return metric.WithAttributes(stateKey.String(string(s)))
 }
 
@@ -140,9 +121,7 @@ func (r *reconciler) observeMetrics() error {
 }
 
 func (r *reconciler) observeStates(o metric.Int64Observer) {
-	counts := map[state]int64{
-		stateHealthy: 0, stateFailing: 0, state(guard.StateCapped): 0, state(guard.StateStopped): 0, state(guard.StateRetrying): 0,
-	}
+	counts := map[guard.State]int64{}
 	for _, m := range r.memories.all() {
 		m.mu.Lock()
 		s := m.state
@@ -151,7 +130,7 @@ func (r *reconciler) observeStates(o metric.Int64Observer) {
 			counts[s]++
 		}
 	}
-	for s, n := range counts {
-		o.Observe(n, withState(s))
+	for _, s := range policy.States() {
+		o.Observe(counts[s], withState(s))
 	}
 }

@@ -43,7 +43,7 @@ func (p *pass) run(ctx context.Context) error {
 		return p.backOff(ctx)
 	}
 	if p.objects.Stored(record) && hold.NewPlan(p.objects, p.verdict, p.sweep).Done(p.objects) {
-		p.unsaved = nil
+		p.unsaved.Drop()
 		p.announce(ctx)
 		return nil
 	}
@@ -62,18 +62,15 @@ func (p *pass) decide() {
 	rev := p.objects.Revision
 	settings, problems := p.settings.load().For(rev.Namespace, rev.Annotations)
 	record, recordErr := p.objects.Record(p.now())
-	record = p.newestRecord(record)
+	record = p.unsaved.Newest(record, p.objects.Stored)
 	p.warnings = nil
 	if settings.Mode != config.Disabled {
 		p.warnings = warnings(p.objects, problems, recordErr)
 	}
 
-	p.snapshot = p.objects.Snapshot(settings, record)
-	// A release cannot get through while a record cannot, and must not end that hold meanwhile.
-	p.snapshot.ReleaseAsked = p.snapshot.ReleaseAsked && p.unsaved == nil
+	p.snapshot = p.unsaved.Amend(p.objects.Snapshot(settings, record))
 	p.slateCleaned = p.slateCleaned && record == nil && (p.snapshot.ReleaseAsked || p.snapshot.ClassHeld)
 	p.snapshot.SlateCleaned = p.slateCleaned
-	p.snapshot.HandBackAfter = p.handBackAfter
 	p.snapshot.WasReported = p.reported
 	p.snapshot.Contested = p.contest.Contested(p.now())
 	p.snapshot.BackingOff = p.erased() && p.contest.Waiting(p.now())
@@ -102,8 +99,8 @@ func (p *pass) hold(ctx context.Context) error {
 	} else if p.undone() {
 		p.contest.Undone(p.now())
 	}
-	if p.unsaved != nil && p.now().Before(p.nextStore) {
-		p.enqueueAfter(p.key, storeInterval)
+	if p.unsaved.Waiting(p.now()) {
+		p.enqueueAfter(p.key, policy.StoreInterval)
 		return p.holdUnsaved(ctx)
 	}
 
@@ -112,7 +109,7 @@ func (p *pass) hold(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		p.nextStore = p.now().Add(storeInterval)
+		p.unsaved.StoreFailed(p.now())
 		err = errors.Join(err, p.holdUnsaved(ctx))
 		// An earlier attempt may have landed for all its error. Serving undoes each one, until the
 		// Revision's own class is held too.
@@ -124,7 +121,8 @@ func (p *pass) hold(ctx context.Context) error {
 	if erased {
 		p.contest.Undone(p.now())
 	}
-	p.unsaved, p.heldOn = nil, p.objects.Autoscaler.UID
+	p.unsaved.Drop()
+	p.heldOn = p.objects.Autoscaler.UID
 
 	// A pod may have turned Ready in the time that the record took.
 	stored := *p
@@ -153,10 +151,9 @@ func (p *pass) scale(ctx context.Context, plan hold.Plan) error {
 func (p *pass) handBack(ctx context.Context) error {
 	err := p.clients.Store(ctx, &p.objects, p.verdict.Record)
 	if err == nil || !p.objects.ClassHeld() {
-		p.unsaved = nil
+		p.unsaved.Drop()
 	} else if !errors.Is(err, hold.ErrStale) {
-		// The autoscaler is still away, so the hold must go on being kept.
-		p.handBackAfter = p.now().Add(storeInterval)
+		p.unsaved.HandBackFailed(p.now())
 	}
 	if err != nil {
 		return err
@@ -186,11 +183,7 @@ func (p *pass) schedule() {
 	}
 
 	p.mu.Lock()
-	p.keepDead, p.state = p.verdict.KeepDead, stateOf(p.verdict)
-	if p.unsaved != nil && p.keepDead == 0 {
-		// For the next leader, a dead pod is the only sign of this hold.
-		p.keepDead = 1
-	}
+	p.keepDead, p.state = p.unsaved.KeepDead(p.verdict), p.verdict.State()
 	p.wantsCordoned = p.wantsCordoned || blockedByCordons(p.snapshot.Pods) && p.cordonedIsStale()
 	questions := p.ledger.HasQuestions() || len(p.uncounted) > 0 || p.wantsCordoned
 	sweeping := !p.sweepBefore.IsZero()

@@ -114,7 +114,7 @@ func (r *reconciler) converge(ctx context.Context, m *memory, objects hold.Objec
 // ObserveKind runs on a standby, which keeps its ledger in step with what the leader has recorded.
 func (r *reconciler) ObserveKind(_ context.Context, rev *servingv1.Revision) pkgreconciler.Event {
 	m := r.memories.current(rev)
-	m.unsaved, m.led = nil, false
+	m.unsaved.StandBy()
 	settings, _ := r.settings.load().For(rev.Namespace, rev.Annotations)
 	record, _ := r.cached(rev).Record(r.now())
 

@@ -21,6 +21,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -321,7 +322,7 @@ func TestAStormIsScaledDownWhateverItsRecordMeets(t *testing.T) {
 				}
 				f.change(scaledTo(1))
 			}
-			f.refuse, f.now = nil, f.now.Add(storeInterval)
+			f.refuse, f.now = nil, f.now.Add(policy.StoreInterval)
 			if f.reconcile(); f.state() != stopped {
 				t.Errorf("afterwards, state is %q", f.state())
 			}
@@ -348,7 +349,7 @@ func TestAReleaseThatCannotFinishLeavesNoStormUnguarded(t *testing.T) {
 		t.Fatalf("state is %q", f.state())
 	}
 
-	f.refuse, f.now = nil, f.now.Add(storeInterval)
+	f.refuse, f.now = nil, f.now.Add(policy.StoreInterval)
 	f.reconcile()
 	if f.reconcile(); f.state() != "replicas=1" {
 		t.Errorf("with the webhook back, state is %q", f.state())

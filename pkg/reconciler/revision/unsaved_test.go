@@ -83,7 +83,8 @@ func TestARetryThatLandedWithAnErrorIsNotTakenBack(t *testing.T) {
 	f.reconcile()
 
 	// This is what the guard remembers if it heard only errors.
-	f.memory().unsaved, f.memory().handBackAfter = stop, f.now.Add(storeInterval)
+	f.memory().unsaved.Keep(stop)
+	f.memory().unsaved.HandBackFailed(f.now)
 	if f.reconcile(); f.state() != "replicas=1 retrying failed=OutOfCPU" {
 		t.Errorf("state is %q", f.state())
 	}

@@ -17,12 +17,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
-// The states of a revision that has no record.
-const (
-	Healthy guard.State = "healthy"
-	Failing guard.State = "failing"
-)
-
 // Subject is a revision with all that could be read of it.
 type Subject struct {
 	hold.Objects
@@ -80,9 +74,9 @@ func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision 
 	switch {
 	case r.State != "":
 	case r.Cause != "":
-		r.State = Failing
+		r.State = policy.StateFailing
 	default:
-		r.State = Healthy
+		r.State = policy.StateHealthy
 	}
 	return r
 }
@@ -94,14 +88,14 @@ func HoldOf(o hold.Objects, now time.Time) guard.State {
 		return record.State
 	}
 	s := o.Snapshot(config.Settings{}, nil)
-	var said string
-	if o.Autoscaler == nil && s.Reported.IsFalse() {
-		said = s.Reported.Message
+	var said guard.State
+	if o.Autoscaler == nil {
+		said = policy.HoldSaid(s.Reported)
 	}
 	switch {
-	case strings.Contains(said, ". Retrying since "):
-		return guard.StateRetrying
-	case strings.HasPrefix(said, "Capped at "), s.ClassHeld && s.Replicas > 0:
+	case said != "":
+		return said
+	case s.ClassHeld && s.Replicas > 0:
 		return guard.StateCapped
 	case s.Leftover:
 		return guard.StateStopped
