@@ -16,30 +16,33 @@ const choreErrorDelay = 5 * time.Second
 
 // A chore is work that no hold may wait for. It has its own queue, one worker and a pace.
 type chore struct {
-	queue workqueue.TypedDelayingInterface[*memory]
+	// queue has no pointer to a memory, since it keeps delayed items alive after it has given them out.
+	queue workqueue.TypedDelayingInterface[identity]
 	pace  *rate.Limiter
 }
 
 func newChore(perSecond int) *chore {
 	return &chore{
-		queue: workqueue.NewTypedDelayingQueue[*memory](),
+		queue: workqueue.NewTypedDelayingQueue[identity](),
 		pace:  rate.NewLimiter(rate.Limit(perSecond), perSecond),
 	}
 }
 
-func (c *chore) run(ctx context.Context, do func(context.Context, *memory) error) {
+func (c *chore) run(ctx context.Context, all *memories, do func(context.Context, *memory) error) {
 	context.AfterFunc(ctx, c.queue.ShutDown)
 	for {
-		m, shutDown := c.queue.Get()
+		id, shutDown := c.queue.Get()
 		if shutDown {
 			return
 		}
-		turn, cancel := context.WithTimeout(ctx, pkgreconciler.DefaultTimeout)
-		if err := do(turn, m); err != nil && ctx.Err() == nil {
-			logging.FromContext(ctx).Warnw("Background work failed", zap.Stringer(logkey.Key, m.key), zap.Error(withAdvice(err)))
-			c.queue.AddAfter(m, choreErrorDelay)
+		if m := all.find(id); m != nil {
+			turn, cancel := context.WithTimeout(ctx, pkgreconciler.DefaultTimeout)
+			if err := do(turn, m); err != nil && ctx.Err() == nil {
+				logging.FromContext(ctx).Warnw("Background work failed", zap.Stringer(logkey.Key, id.key), zap.Error(withAdvice(err)))
+				c.queue.AddAfter(id, choreErrorDelay)
+			}
+			cancel()
 		}
-		cancel()
-		c.queue.Done(m)
+		c.queue.Done(id)
 	}
 }

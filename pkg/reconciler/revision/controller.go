@@ -70,8 +70,8 @@ func NewController(ctx context.Context, cmw configmap.Watcher) *controller.Impl 
 	if err := r.observeMetrics(); err != nil {
 		logger.Fatalf("Cannot set up metrics: %v", err)
 	}
-	go r.pruner.run(ctx, r.prune)
-	go r.lookups.run(ctx, r.lookUp)
+	go r.pruner.run(ctx, &r.memories, r.prune)
+	go r.lookups.run(ctx, &r.memories, r.lookUp)
 	return impl
 }
 

@@ -14,11 +14,16 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
+// identity tells a revision from an earlier one of the same name.
+type identity struct {
+	key types.NamespacedName
+	uid types.UID
+}
+
 // memory is what this process knows of one revision. Losing it costs a few pods at most: whatever
 // must last is in the record.
 type memory struct {
-	key types.NamespacedName
-	uid types.UID
+	identity
 
 	// mu guards this group, which the pod handler and the chores share. It is never held across a request.
 	mu          sync.Mutex
@@ -58,7 +63,7 @@ func (ms *memories) update(key types.NamespacedName, uid types.UID, change func(
 			ms.byName = map[types.NamespacedName][]*memory{}
 		}
 		i = len(ms.byName[key])
-		ms.byName[key] = append(ms.byName[key], &memory{key: key, uid: uid, keepDead: config.KeepAll})
+		ms.byName[key] = append(ms.byName[key], &memory{identity: identity{key, uid}, keepDead: config.KeepAll})
 	}
 	m := ms.byName[key][i]
 	m.mu.Lock()
@@ -67,6 +72,18 @@ func (ms *memories) update(key types.NamespacedName, uid types.UID, change func(
 	defer m.mu.Unlock()
 	change(m)
 	return m
+}
+
+// find returns nil for a revision that has been forgotten.
+func (ms *memories) find(id identity) *memory {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, m := range ms.byName[id.key] {
+		if m.uid == id.uid {
+			return m
+		}
+	}
+	return nil
 }
 
 // current returns the memory of a revision that exists.

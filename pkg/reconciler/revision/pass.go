@@ -190,9 +190,9 @@ func (p *pass) schedule() {
 	p.mu.Unlock()
 
 	if keep := p.verdict.KeepDead; sweeping || keep != config.KeepAll && p.snapshot.Pods.Dead > keep {
-		p.pruner.queue.AddAfter(p.memory, pruneDelay)
+		p.pruner.queue.AddAfter(p.identity, pruneDelay)
 	}
 	if p.snapshot.Settings.Mode != config.Disabled && questions {
-		p.lookups.queue.Add(p.memory)
+		p.lookups.queue.Add(p.identity)
 	}
 }

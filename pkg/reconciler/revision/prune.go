@@ -39,7 +39,7 @@ func (r *reconciler) prune(ctx context.Context, m *memory) error {
 		r.metrics.pruned.Add(ctx, 1)
 	}
 	if len(surplus) > 0 {
-		r.pruner.queue.Add(m)
+		r.pruner.queue.Add(m.identity)
 	}
 	return nil
 }

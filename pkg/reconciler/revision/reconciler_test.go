@@ -3,10 +3,12 @@ package revision
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/google/go-cmp/cmp"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -504,6 +506,21 @@ func TestADeletedRevisionIsForgottenWithItsLastPod(t *testing.T) {
 	if f.must(f.ObserveDeletion(f.ctx, key)); len(f.memories.byName) != 0 {
 		t.Error("it is remembered")
 	}
+}
+
+func TestAChoreKeepsNoDeletedRevisionInMemory(t *testing.T) {
+	f := newFixture(t, annotated(guard.AnnotationPrefix+"keep-failed-pods", "0"))
+	pod := f.deadPod(failure.OutOfCPU)
+	f.podHandler().OnAdd(pod, false)
+	f.reconcile()
+	remembered := weak.Make(f.memory())
+
+	f.podHandler().OnDelete(pod)
+	f.must(f.ObserveDeletion(f.ctx, types.NamespacedName{Namespace: namespace, Name: revisionName}))
+	if runtime.GC(); remembered.Value() != nil {
+		t.Error("its memory is still reachable")
+	}
+	runtime.KeepAlive(f)
 }
 
 func TestABadSettingKeepsItsLastGoodValue(t *testing.T) {
