@@ -158,7 +158,7 @@ func (r explainReport) draw(page *screen.Page) {
 		switch {
 		case topic != "":
 		case g.wait != nil:
-			topic, what, hint = string(g.wait.Stage), "no failure; waiting ("+string(g.wait.Stage)+"): "+g.wait.Detail, g.wait.Stage.Hint()
+			topic, what, hint = string(g.wait.Stage), "no failure; waiting ("+string(g.wait.Stage)+"): "+g.wait.Detail, g.wait.Hint()
 		default:
 			what = "no failure"
 		}

@@ -77,12 +77,19 @@ func TestExplainTellsACompletedJobFromAFailure(t *testing.T) {
 
 func TestExplainQuotesWhatAWaitingPodSays(t *testing.T) {
 	for pod, want := range map[string]string{
-		"spec: {nodeName: a}\nstatus: {phase: Pending, reason: AppArmor, message: profile not loaded}":                            "AppArmor: profile not loaded",
+		"spec: {nodeName: a}\nstatus: {phase: Pending, reason: NodeLost, message: no answer}":                                     "NodeLost: no answer",
 		"spec: {nodeName: a}\nstatus: {phase: Running, reason: NodeLost}":                                                         "NodeLost",
 		"status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: SchedulerError, message: no bind}]}": "SchedulerError: no bind",
 	} {
 		offline(t, "kind: Pod\n"+pod, "explain", "-f", "-").ok(want)
 	}
+}
+
+func TestExplainNamesTheSysctlForASandboxThatLacksInotify(t *testing.T) {
+	const stuck = `{"kind":"Pod","metadata":{"name":"a"},"spec":{"nodeName":"n"},"status":{"phase":"Pending"}}
+		{"kind":"Event","involvedObject":{"kind":"Pod","name":"a"},"reason":"FailedCreatePodSandBox","message":%q}`
+	offline(t, fmt.Sprintf(stuck, "failed to create inotify fd: too many open files"), "explain", "-f", "-").ok("Sandbox: Raise the sysctl")
+	offline(t, fmt.Sprintf(stuck, "no IP addresses available"), "explain", "-f", "-").ok("Sandbox: Check the network plugin")
 }
 
 func TestExplainReadsAStatusByItself(t *testing.T) {

@@ -218,7 +218,7 @@ func waitingOf(pods []diagnosis.Pod) []waitingPods {
 			continue
 		}
 		groups = append(groups, waitingPods{
-			Stage: wait.Stage, Count: 1, Pod: pod.Name, Node: pod.Node, Since: toSecond(wait.Since), Detail: wait.Detail, Hint: wait.Stage.Hint(),
+			Stage: wait.Stage, Count: 1, Pod: pod.Name, Node: pod.Node, Since: toSecond(wait.Since), Detail: wait.Detail, Hint: wait.Hint(),
 		})
 	}
 	return groups

@@ -50,7 +50,7 @@ var table = []row{{
 	cause: EphemeralStorageExceeded, kind: Permanent, blame: BlameWorkload, effect: Ends,
 	meaning: "The kubelet evicted the pod for writing more than its own limit allows. Logs, the containers' writable layers and `emptyDir` volumes all count. Every replacement has the same limit. Stock Knative reports this as `ExitCode137`.",
 	fact:    "{pods were} evicted for using more than {allowance}",
-	hint:    "Raise {storage limit} and redeploy; a limit that is not in your YAML comes from Knative's config-defaults",
+	hint:    "Raise {storage limit} and redeploy; a limit that is not in your YAML comes from Knative's {defaults}",
 }, {
 	cause: OutOfCPU, kind: Permanent, blame: BlameNode, effect: Ends,
 	meaning: "The scheduler chose a node, and its kubelet rejected the pod with `OutOfcpu`. The scheduler still sees room there, so it sends the replacement to the same node.",
@@ -88,7 +88,7 @@ var table = []row{{
 	hint:    "Read the kubelet's log on {node} and check its device plugins, CPU and topology policies, labels and taints, or whether it is stuck in a shutdown. Cordon it meanwhile",
 }, {
 	cause: PodSpecRejected, kind: Permanent, blame: BlameWorkload, effect: Ends,
-	meaning: "The pod asks for something that the kubelet does not allow: `SysctlForbidden`, `AppArmor`, `PodOSNotSupported`, or a feature that it lacks, as with `PodFeatureUnsupported`.",
+	meaning: "The pod asks for something that the kubelet does not allow: `SysctlForbidden`, `AppArmor`, `PodOSNotSupported`, or a feature that it lacks, as with `PodFeatureUnsupported`. An older kubelet keeps a pod Pending for `AppArmor`, and that is only shown.",
 	fact:    "{pods were} rejected for a setting that the kubelet does not allow{detail}",
 	hint:    "Remove the sysctl, AppArmor profile, OS or feature that the kubelet refuses and redeploy, or select nodes that allow it",
 }, {
@@ -108,9 +108,9 @@ var table = []row{{
 	hint:    "Nothing needs fixing: drains, preemptions, node shutdowns and scale-downs end pods in normal operation",
 }, {
 	cause: OOMKilled, kind: Permanent, blame: BlameWorkload, effect: Restarts,
-	meaning: "The kernel killed a container for its use of memory.",
+	meaning: "The kernel killed a container for its use of memory. The limit of Knative's `queue-proxy` is set apart, by the annotation `queue.sidecar.serving.knative.dev/memory-resource-limit`.",
 	fact:    "{containers} ran out of memory {times}{detail}",
-	hint:    "Raise resources.limits.memory and redeploy, or lower containerConcurrency so that a pod serves fewer requests at once",
+	hint:    "Raise {memory limit} and redeploy, or lower containerConcurrency so that a pod serves fewer requests at once",
 }, {
 	cause: CrashLoop, kind: Permanent, blame: BlameUnknown, effect: Restarts, vague: true,
 	meaning: "A container exited for any other reason, even with code 0, or an init container failed. The program may be broken, or something that it needs may be down.",
@@ -118,7 +118,7 @@ var table = []row{{
 	hint:    "Read the container's last output with kubectl logs --previous. The program may be broken, or something that it needs, such as its database, may be down",
 }, {
 	cause: ContainerCannotRun, kind: Permanent, blame: BlameUnknown, effect: Restarts, vague: true,
-	meaning: "The runtime could not create or start a container (`StartError`, `ContainerCannotRun`, `RunContainerError`, `CreateContainerError`), or `runAsNonRoot` refused its user. It is only shown until the container has restarted.",
+	meaning: "The runtime could not create or start a container (`StartError`, `ContainerCannotRun`, `RunContainerError`, `CreateContainerError`, `PreCreateHookError`, `PreStartHookError`), or `runAsNonRoot` refused its user. It is only shown until the container has restarted.",
 	fact:    "{containers} failed to start {times}{detail}",
 	hint:    "Check the container's command, mounts and user; kubectl describe pod shows the runtime's error. If they are right, check the runtime and drivers on {node}",
 }, {
@@ -143,9 +143,9 @@ var table = []row{{
 	hint:    "Create the missing Secret, ConfigMap or key in the revision's namespace, and the pod starts by itself; or correct the reference and redeploy",
 }, {
 	cause: Unschedulable, kind: Transient, blame: BlameCluster, effect: Blocks,
-	meaning: "No node fits the pod. The guard leaves it Pending, since that is what makes a cluster autoscaler add a node.",
+	meaning: "No node fits the pod. The guard leaves it Pending, since that is what makes a cluster autoscaler add a node. If the scheduler names a PersistentVolumeClaim, no new node helps: the claim is missing or not bound.",
 	fact:    "{pods} cannot be scheduled{detail}",
-	hint:    "Add nodes or wait for the cluster autoscaler, or lower the revision's requests and check its node selector, affinity and tolerations",
+	hint:    "{placement}",
 }, {
 	cause: NodesCordoned, kind: Transient, blame: BlameCluster, effect: Blocks,
 	meaning: "No node fits the pod, and some are cordoned: often by a drain that never finished. The message keeps the scheduler's whole tally, since the other nodes may be full.",
@@ -209,7 +209,7 @@ func KindOf(c guard.Cause) Kind { return rowOf(c).kind }
 // BlameOf says who must act on a cause.
 func BlameOf(c guard.Cause) Blame { return rowOf(c).blame }
 
-// EffectOf returns a cause's usual effect. A single Failure of a cause that Restarts may be Blocks.
+// EffectOf returns a cause's usual effect. A single Failure of any cause may be Blocks.
 func EffectOf(c guard.Cause) Effect { return rowOf(c).effect }
 
 // Vague reports whether a pod's Events could make the cause more precise: see Refine.

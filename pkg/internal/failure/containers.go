@@ -5,7 +5,6 @@ import (
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -128,7 +127,7 @@ func exitCause(p *corev1.Pod, container string, exit *corev1.ContainerStateTermi
 	switch {
 	case exit.Reason == "OOMKilled":
 		return OOMKilled, memoryLimitDetail(p, container)
-	case inotifyExhausted(exit.Message):
+	case OutOfInotify(exit.Message):
 		return InotifyExhausted, ""
 	case neverRan(exit.Reason):
 		return ContainerCannotRun, gist(startErrors, exit.Message)
@@ -137,7 +136,12 @@ func exitCause(p *corev1.Pod, container string, exit *corev1.ContainerStateTermi
 }
 
 func neverRan(reason string) bool {
-	return reason == "StartError" || reason == "ContainerCannotRun" || reason == "RunContainerError" || reason == "CreateContainerError"
+	return slices.Contains(startReasons, reason)
+}
+
+// The two hooks are the kubelet's own, as for pinning CPUs.
+var startReasons = []string{
+	"StartError", "ContainerCannotRun", "RunContainerError", "CreateContainerError", "PreCreateHookError", "PreStartHookError",
 }
 
 // blocked returns what keeps a waiting container from starting.
@@ -151,7 +155,7 @@ func blocked(p *corev1.Pod, status *corev1.ContainerStatus) (Failure, bool) {
 	switch {
 	case slices.Contains(pullReasons, waiting.Reason):
 		f.Cause, f.Detail = ImagePullFailed, join(imageOf(p, status), gist(pullErrors, waiting.Reason+" "+waiting.Message))
-	case inotifyExhausted(waiting.Message):
+	case OutOfInotify(waiting.Message):
 		f.Cause, f.Detail = InotifyExhausted, containerDetail(status.Name)
 	case neverRan(waiting.Reason), misconfigured && containsAny(waiting.Message, "runAsNonRoot", "non-root policy"):
 		f.Cause, f.Detail = ContainerCannotRun, join(containerDetail(status.Name), gist(startErrors, waiting.Message))
@@ -166,28 +170,6 @@ func blocked(p *corev1.Pod, status *corev1.ContainerStatus) (Failure, bool) {
 var pullReasons = []string{
 	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull",
 	"SignatureValidationFailed", "ImageInspectError", "RegistryUnavailable",
-}
-
-// inotifyExhausted reports whether a message tells of a node that is out of watches or instances.
-func inotifyExhausted(message string) bool {
-	message = strings.ToLower(message)
-	if strings.Contains(message, "system limit for number of file watchers reached") {
-		return true
-	}
-	if !containsAny(message, "inotify", "fsnotify") {
-		return false
-	}
-	// A stack trace names inotify on one line and the error on another.
-	if containsAny(message, "no space left on device", "too many open files") {
-		return true
-	}
-	// "Limit" and "reached" are too common in logs to trust unless they stand beside it.
-	for line := range strings.Lines(message) {
-		if containsAny(line, "inotify", "fsnotify") && strings.Contains(line, "limit") && strings.Contains(line, "reached") {
-			return true
-		}
-	}
-	return false
 }
 
 // unreadySince dates a failure that has no time of its own.

@@ -56,6 +56,11 @@ func TestLivePodFailures(t *testing.T) {
 		{"a first start error, seen waiting", pod(container(app, 0, waiting("RunContainerError", notFound), startError(notFound))), []string{"ContainerCannotRun blocks (container user-container, command not found)"}},
 		{"a start error after restarts", pod(container(app, 2, waiting("RunContainerError", notFound), startError(notFound))), []string{"ContainerCannotRun #3 (container user-container, command not found)"}},
 		{"never created", stuck("CreateContainerError", "no command specified"), []string{"ContainerCannotRun blocks (container user-container, no command)"}},
+		{"the kubelet cannot prepare it", stuck("PreCreateHookError", ""), []string{"ContainerCannotRun blocks (container user-container)"}},
+		{"the kubelet cannot pin it", stuck("PreStartHookError", ""), []string{"ContainerCannotRun blocks (container user-container)"}},
+		{"kept Pending for its AppArmor profile", pod(failed("AppArmor", "Cannot enforce AppArmor"), phase(corev1.PodPending), container(app, 0, waiting("Blocked", ""), none)),
+			[]string{"PodSpecRejected blocks (AppArmor: Cannot enforce AppArmor)"}},
+		{"running, with that reason left over", pod(failed("AppArmor", ""), phase(corev1.PodRunning)), nil},
 		{"root is refused", stuck("CreateContainerConfigError", "container has runAsNonRoot and image will run as root"), []string{"ContainerCannotRun blocks (container user-container, refused by runAsNonRoot)"}},
 		{"user 0 is refused", stuck("CreateContainerConfigError", "container's runAsUser breaks non-root policy"), []string{"ContainerCannotRun blocks (container user-container, refused by runAsNonRoot)"}},
 
@@ -122,22 +127,5 @@ func TestEverySightingOfAnExitHasOneNumber(t *testing.T) {
 	}
 	if want := len(sightings) - 2; counted != want {
 		t.Errorf("%d sightings were numbered, want all %d that are not copies", counted, want)
-	}
-}
-
-func TestInotifyExhausted(t *testing.T) {
-	for message, want := range map[string]bool{
-		"failed to create fsnotify watcher: too many open files":                         true,
-		"Error: ENOSPC: System limit for number of file watchers reached, watch '/srv'":  true,
-		"OSError: [Errno 28] inotify watch limit reached":                                true,
-		"The configured user limit (128) on the number of inotify instances was reached": true,
-		"  File \"inotify.py\", line 9\nOSError: [Errno 24] Too many open files":         true,
-		"write /data/db: no space left on device":                                        false,
-		"accept tcp: too many open files":                                                false,
-		"watching config with fsnotify\nrate limit reached":                              false,
-	} {
-		if got := inotifyExhausted(message); got != want {
-			t.Errorf("inotifyExhausted(%q) = %t", message, got)
-		}
 	}
 }

@@ -99,9 +99,11 @@ func pressureDetail(message string) string {
 	return join(short, usage)
 }
 
+const rejectedPrefix = "Pod was rejected: "
+
 // quoteKubelet repeats a pod's own reason and message, which no container can write.
 func quoteKubelet(reason, message string) string {
-	message = withoutStop(strings.TrimPrefix(message, "Pod was rejected: "))
+	message = withoutStop(strings.TrimPrefix(message, rejectedPrefix))
 	if reason == "" || message == "" {
 		return reason + message
 	}

@@ -70,10 +70,11 @@ func kubeletVerdict(reason, message string, started bool) (guard.Cause, string) 
 	}
 	switch name {
 	case "unexpectedadmissionerror", "topologyaffinityerror", "smtalignmenterror", "nodeaffinity", "nodeports",
-		"tainttoleration", "volumeattachmentlimitexceeded", "invalidnodeinfo", "podosselectornodelabeldoesnotmatch":
+		"tainttoleration", "volumeattachmentlimitexceeded", "invalidnodeinfo", "podosselectornodelabeldoesnotmatch",
+		"unknownreason", "unexpectedpredicatefailuretype":
 		return NodeAdmissionFailed, quoteKubelet(reason, message)
 	case "sysctlforbidden", "apparmor", "podosnotsupported", "supplementalgroupspolicynotsupported",
-		"initcontainerrestartpolicyforbidden", "podfeatureunsupported":
+		"initcontainerrestartpolicyforbidden", "podfeatureunsupported", "podlevelresourcesnotsupported":
 		return PodSpecRejected, quoteKubelet(reason, message)
 	case "nodeshutdown":
 		if !started && !strings.Contains(message, "terminated in response") {
@@ -90,7 +91,8 @@ func kubeletVerdict(reason, message string, started bool) (guard.Cause, string) 
 		return messageVerdict(message)
 	}
 	// A kubelet repeats some of the scheduler's checks, whose names differ from version to version.
-	if strings.Contains(message, "Predicate "+reason+" failed") {
+	// Only the start of a message is surely the kubelet's: an Event may go on to quote a container.
+	if strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(message, rejectedPrefix), "Pod "), "Predicate "+reason+" failed") {
 		return NodeAdmissionFailed, quoteKubelet(reason, message)
 	}
 	return "", ""

@@ -84,6 +84,12 @@ func TestHintNamesTheFix(t *testing.T) {
 	}{
 		{from(failed("Evicted", overLimit)), []string{"Raise resources.limits.ephemeral-storage above 2Mi", "config-defaults"}},
 		{from(failed("Evicted", `Usage of EmptyDir volume "cache" exceeds the limit "64Mi". `)), []string{"sizeLimit of emptyDir volume cache above 64Mi"}},
+		{from(failed("Evicted", `Container queue-proxy exceeded its local ephemeral storage limit "1Gi". `)), []string{"queue.sidecar.serving.knative.dev/ephemeral-storage-resource-limit above 1Gi", "config-deployment"}},
+		{from(container(app, 0, exited("OOMKilled", 137, 20), none)), []string{"Raise resources.limits.memory"}},
+		{from(container(queueProxy, 0, exited("OOMKilled", 137, 20), none)), []string{"queue.sidecar.serving.knative.dev/memory-resource-limit"}},
+		{from(unplaced("Unschedulable", "0/3 nodes are available: 3 Insufficient cpu.")), []string{"Add nodes"}},
+		{from(unplaced("Unschedulable", "0/3 nodes are available: pod has unbound immediate PersistentVolumeClaims.")), []string{"kubectl describe pvc"}},
+		{from(unplaced("Unschedulable", `0/3 nodes are available: persistentvolumeclaim "models" not found.`)), []string{"Create the PersistentVolumeClaim"}},
 		{from(failed("OutOfcpu", noCPU)), []string{"node-7", "disagree", "requested 1025m, used 1305m of 2000m"}},
 		{from(failed("Evicted", lowDisk)), []string{"no request goes first", "resources.requests.ephemeral-storage", "what fills node-7", "10%", "15%"}},
 		{from(failed("Evicted", "The node was low on resource: memory. ")), []string{"(resources.requests.memory) and find what fills node-7$"}},

@@ -76,6 +76,12 @@ func troubles(p *corev1.Pod) []Failure {
 		// The kubelet is killing the containers, and the pod is judged once it has finished.
 		return nil
 	}
+	if p.Status.Phase == corev1.PodPending && p.Status.Reason != "" {
+		// An older kubelet does not end a pod whose AppArmor profile it lacks, but keeps it Pending.
+		if cause, detail := kubeletVerdict(p.Status.Reason, p.Status.Message, false); cause == PodSpecRejected {
+			return []Failure{{Cause: cause, Effect: Blocks, At: unreadySince(p), Detail: detail}}
+		}
+	}
 	return containerFailures(p)
 }
 

@@ -31,6 +31,9 @@ var phrases = map[string]func(*summary) string{
 	"{node detail}":   func(s *summary) string { return around(" (", s.detail(), ")") },
 	"{allowance}":     (*summary).allowance,
 	"{storage limit}": (*summary).storageSetting,
+	"{memory limit}":  func(s *summary) string { return s.limitSetting("memory") },
+	"{defaults}":      (*summary).defaults,
+	"{placement}":     (*summary).placement,
 	"{request}":       (*summary).request,
 	"{thresholds}":    (*summary).thresholds,
 }
@@ -130,11 +133,38 @@ func (s *summary) allowance() string {
 
 func (s *summary) storageSetting() string {
 	limit, owner := s.storageLimit()
-	setting := "resources.limits.ephemeral-storage"
+	setting := s.limitSetting("ephemeral-storage")
 	if strings.HasPrefix(owner, volumePrefix) {
 		return "the sizeLimit of " + owner + around(" above ", limit, "") + " (and any " + setting + " to match)"
 	}
 	return setting + around(" above ", limit, "")
+}
+
+// inQueueProxy reports whether the failure is of Knative's sidecar, which no user's YAML describes.
+func (s *summary) inQueueProxy() bool {
+	return slices.Contains(strings.Split(s.detail(), separator), containerDetail(queueProxy))
+}
+
+func (s *summary) limitSetting(resource string) string {
+	if s.inQueueProxy() {
+		return "the annotation queue.sidecar.serving.knative.dev/" + resource + "-resource-limit"
+	}
+	return "resources.limits." + resource
+}
+
+// defaults names the ConfigMap that gives the container a limit when the user does not.
+func (s *summary) defaults() string {
+	if s.inQueueProxy() {
+		return "config-deployment"
+	}
+	return "config-defaults"
+}
+
+func (s *summary) placement() string {
+	if strings.Contains(strings.ToLower(s.detail()), "persistentvolumeclaim") {
+		return "Create the PersistentVolumeClaim, or find out with kubectl describe pvc why it is not bound or not free"
+	}
+	return "Add nodes or wait for the cluster autoscaler, or lower the revision's requests and check its node selector, affinity and tolerations"
 }
 
 // scarce reads back from a pressureDetail what the node ran short of.

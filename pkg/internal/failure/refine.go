@@ -31,7 +31,7 @@ func Refine(f Failure, events []corev1.Event) Failure {
 		if !concerns(e, f.Container) {
 			continue
 		}
-		if inotifyExhausted(e.Message) && aroundRun(e, f) {
+		if OutOfInotify(e.Message) && aroundRun(e, f) {
 			f.Cause, f.Detail = InotifyExhausted, Printable(containerDetail(f.Container), MaxDetail)
 			return f
 		}

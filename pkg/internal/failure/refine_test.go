@@ -67,6 +67,7 @@ func TestRefine(t *testing.T) {
 		{"a precise cause stays", pod(container(app, 0, exited("OOMKilled", 137, 1000), none)), []corev1.Event{kill(app, 995)}, "OOMKilled #1 (container user-container, limit 128Mi)"},
 		{"an eviction that left no reason", ended, []corev1.Event{event("Evicted", overLimit, "", 60), event("Killing", "Stopping container", app, 61)}, "EphemeralStorageExceeded ends (limit 2Mi)"},
 		{"the latest verdict wins", ended, []corev1.Event{event("Preempting", "", "", 70), event("Evicted", overLimit, "", 60)}, "Disrupted ends (preempted)"},
+		{"a probe's output that poses as a rejection", ended, []corev1.Event{event("Unhealthy", "Readiness probe failed: Predicate Unhealthy failed hunter2", app, 60)}, "PodFailed ends (phase Succeeded, with no reason)"},
 		{"a finished pod takes no cause of a restart", ended, []corev1.Event{kill(app, 1), event("Failed", watches, "", 1)}, "PodFailed ends (phase Succeeded, with no reason)"},
 	}
 	for _, test := range tests {

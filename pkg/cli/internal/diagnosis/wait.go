@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
@@ -51,10 +52,17 @@ type Wait struct {
 	Stage  Stage
 	Since  time.Time
 	Detail string
+	// outOfInotify is set if the node says that this is why.
+	outOfInotify bool
 }
 
 // Hint says what to look at.
-func (s Stage) Hint() string { return stageHints[s] }
+func (w *Wait) Hint() string {
+	if w.outOfInotify {
+		return failure.Hint([]guard.Tally{{Cause: failure.InotifyExhausted, Count: 1}})
+	}
+	return stageHints[w.Stage]
+}
 
 func waitOf(p *corev1.Pod, pod *failure.Pod) *Wait {
 	blocked := slices.ContainsFunc(pod.Failures, func(f failure.Failure) bool { return f.Effect == failure.Blocks })
@@ -89,8 +97,8 @@ func waitOf(p *corev1.Pod, pod *failure.Pod) *Wait {
 	return wait
 }
 
-// statedReason is what Kubernetes itself says of a pod that has not finished, as when an older
-// kubelet keeps it Pending for its AppArmor profile. No container can write these fields.
+// statedReason is what Kubernetes itself says of a pod that has not finished, as when its node is lost.
+// No container can write these fields.
 func statedReason(p *corev1.Pod) string {
 	reason, message := p.Status.Reason, p.Status.Message
 	if c := condition(p, corev1.PodScheduled); c.Reason == corev1.PodReasonSchedulerError {
@@ -132,7 +140,7 @@ func (w *Wait) refine(events []corev1.Event) {
 	for i := range events {
 		e := &events[i]
 		if stage, ok := eventStages[e.Reason]; ok {
-			w.Stage, w.Detail = stage, failure.Printable(e.Message, failure.MaxDetail)
+			w.Stage, w.Detail, w.outOfInotify = stage, failure.Printable(e.Message, failure.MaxDetail), failure.OutOfInotify(e.Message)
 		} else if e.Reason == "Pulling" || e.Reason == "Pulled" {
 			*w = starting
 		}
