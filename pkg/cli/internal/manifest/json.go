@@ -26,12 +26,16 @@ type object struct {
 	json []byte
 	// atEnd is set for the last document of YAML, where a cut may leave the syntax whole.
 	atEnd bool
+	// openEnded is set if, besides, the input stops short of a line's end.
+	openEnded bool
 }
 
 type decoder struct {
 	visit     func(object) error
 	documents int
 	objects   int
+	// lastByte is the latest that was read as YAML.
+	lastByte byte
 }
 
 func (d *decoder) countObject() error {
@@ -108,7 +112,8 @@ func (d *decoder) jsonDocument(tokens *json.Decoder, depth int, atEnd bool) erro
 	case h.Kind == "" && h.Object != nil:
 		return d.jsonDocument(json.NewDecoder(bytes.NewReader(h.Object)), depth+1, atEnd)
 	}
-	return d.visit(object{kind: h.Kind, json: rest, atEnd: atEnd})
+	// A brace ends JSON, or YAML in flow style, as surely as a line end does.
+	return d.visit(object{kind: h.Kind, json: rest, atEnd: atEnd, openEnded: atEnd && d.lastByte != '\n' && d.lastByte != '}'})
 }
 
 // list passes on the items of one list.

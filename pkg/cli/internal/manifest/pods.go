@@ -50,7 +50,7 @@ func ReadPods(input io.Reader, onPod func(*corev1.Pod), onEvent func(*corev1.Eve
 				return fmt.Errorf("pod number %d is not valid, or is cut off: %w", count, err)
 			case err != nil:
 				return fmt.Errorf("pod number %d is not valid: %w", count, err)
-			case o.atEnd && unfinished(pod):
+			case o.atEnd && unfinished(pod), o.openEnded && lostStartTime(pod):
 				return fmt.Errorf("%w: its last pod has no complete status", errCutOff)
 			}
 			onPod(pod)
@@ -77,7 +77,7 @@ func unfinished(pod *corev1.Pod) bool {
 	s := &pod.Status
 	switch {
 	case s.Phase != "":
-		lostReason := s.Phase == corev1.PodFailed && s.Message != "" && s.Reason == "" && s.StartTime == nil && pod.ResourceVersion != ""
+		lostReason := s.Message != "" && s.Reason == "" && lostStartTime(pod)
 		return lostReason || !slices.Contains(phases, s.Phase)
 	case s.Reason != "":
 		return false
@@ -85,6 +85,14 @@ func unfinished(pod *corev1.Pod) bool {
 	// A manifest that was never applied has no status, and an excerpt may have nothing else.
 	applied := pod.UID != "" || !pod.CreationTimestamp.IsZero()
 	return applied || len(pod.Spec.Containers) == 0 && !isPodStatus(s)
+}
+
+// lostStartTime reports whether a cluster's pod has a status from its kubelet, but for the last key.
+// That alone is no proof of a cut, since people also trim a pod by hand.
+func lostStartTime(pod *corev1.Pod) bool {
+	s := &pod.Status
+	fromKubelet := s.Phase == corev1.PodFailed && s.Message != "" || len(s.ContainerStatuses) > 0
+	return fromKubelet && s.StartTime == nil && (pod.UID != "" || pod.ResourceVersion != "")
 }
 
 // decodeEvent reads an Event of either API.

@@ -141,16 +141,33 @@ func TestReadPodsNamesWhatIsWrong(t *testing.T) {
 
 func TestACutIsNoticedWhereverItFalls(t *testing.T) {
 	for name, whole := range map[string]struct{ text, lastNeeded string }{
-		"a JSON list": {twoPods["a JSON list"], `"List"}`},
-		"a YAML list": {twoPods["a YAML list"], "kind: List"},
-		// A cut within the reason itself leaves a pod that could be whole.
-		"a YAML pod": {podYAML("a"), "reason: O"},
+		"a JSON list":                {twoPods["a JSON list"], `"List"}`},
+		"a YAML list":                {twoPods["a YAML list"], "kind: List"},
+		"a YAML pod":                 {podYAML("a"), "reason: OutOfcpu"},
+		"a YAML pod with no version": {strings.Replace(podYAML("a"), "  resourceVersion: \"7\"\n", "", 1), "reason: OutOfcpu"},
 	} {
 		for end := 1; end < strings.Index(whole.text, whole.lastNeeded)+len(whole.lastNeeded); end++ {
 			_, err := readNames(whole.text[:end])
 			if err == nil || end > len("apiVersion: v1\nitems:\n-  apiVersion: v") && !strings.Contains(err.Error(), "cut off") {
 				t.Errorf("%s that ends in %q: got %v", name, whole.text[max(0, end-30):end], err)
 			}
+		}
+	}
+}
+
+func TestAPodIsCutIfItLacksBothItsStartTimeAndALineEnd(t *testing.T) {
+	const running = "kind: Pod\nmetadata: {uid: u}\nstatus:\n  containerStatuses: [{name: app}]\n  phase: Running\n"
+	for text, want := range map[string]error{
+		running + "  podIP: 10.2.0":                                                                 errCutOff,
+		running + "  startTime:":                                                                    errCutOff,
+		running + "  podIP: 10.2.0.1\n":                                                             nil,
+		running + "  startTime: 2026-03-02T09:00:01Z":                                               nil,
+		strings.Replace(running, "uid", "name", 1) + "  podIP: 10.2.0.1":                            nil,
+		"kind: Pod\nmetadata: {uid: u}\nstatus:\n  phase: Pending":                                  nil,
+		"{kind: Pod, metadata: {uid: u}, status: {phase: Failed, reason: OutOfcpu, message: full}}": nil,
+	} {
+		if _, err := readNames(text); !errors.Is(err, want) {
+			t.Errorf("%q: got %v, want %v", text, err, want)
 		}
 	}
 }

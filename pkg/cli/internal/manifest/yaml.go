@@ -33,8 +33,18 @@ var (
 	repeatedKey = regexp.MustCompile(`line \d+: key "(?:[^"\\]|\\.)*" already set`)
 )
 
+// lastByteWriter keeps the end of the input, to which the YAML reader adds a line end of its own.
+type lastByteWriter struct{ last *byte }
+
+func (w lastByteWriter) Write(text []byte) (int, error) {
+	if len(text) > 0 {
+		*w.last = text[len(text)-1]
+	}
+	return len(text), nil
+}
+
 func (d *decoder) yamlStream(text io.Reader, line int) error {
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(text))
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(io.TeeReader(text, lastByteWriter{&d.lastByte})))
 	next, err := documents.Read()
 	for err == nil {
 		document := next
