@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,18 @@ import (
 
 // noRetry keeps a hold in place for as long as any test lasts, and still plans a retry.
 var noRetry = rig.Setting("retry-delay", "9m")
+
+// withholdRetries refuses the write that begins a retry until allow is called, so that no
+// retry-delay has to outlast a loaded machine. The guard keeps up each hold meanwhile.
+func withholdRetries(s *rig.Scenario) (allow func()) {
+	s.Intercept(func(c rig.Call) rig.Verdict {
+		if c.Resource == "podautoscalers" && strings.Contains(string(c.Body), string(guard.StateRetrying)) {
+			return rig.Verdict{Status: http.StatusServiceUnavailable}
+		}
+		return rig.Verdict{}
+	})
+	return func() { s.Intercept(nil) }
+}
 
 // waitStopped waits for the whole of a stop, and returns the message that a user sees.
 func waitStopped(rev *rig.Revision, cause string) string {

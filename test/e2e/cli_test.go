@@ -40,7 +40,10 @@ func TestPluginTellsOfAStormWhosePodsAreGone(t *testing.T) {
 			Items      []struct{ Failures int }
 		}
 		plugin(t, s, "status", "-o", "json").decode(&status)
-		return status.Controller == "running" && len(status.Items) == 1 && status.Items[0].Failures == rev.PodsMade()
+		// The stop may have deleted the last pod before it failed.
+		past := rev.History()
+		return status.Controller == "running" && len(status.Items) == 1 &&
+			status.Items[0].Failures <= past.PodsMade && status.Items[0].Failures >= past.PodsMade-len(past.LivePodsDeleted)
 	})
 
 	plugin(t, s, "why", "nosuch").failsInOneLine(`no revision or service named "nosuch"`)

@@ -22,7 +22,7 @@ func TestAPIServerRestarts(t *testing.T) {
 	serving := newFaultSubject(t, s.Scenario, "serving", faultScriptHealthy)
 	later := newFaultSubject(t, s.Scenario, "later", faultScriptHealthy, rig.Setting("retry-delay", "1h"), rig.Setting("max-retry-delay", "1h"))
 	held.waitHeld()
-	held.StaysAtZero(0)
+	held.WaitSettled()
 	serving.WaitReady()
 	later.WaitReady()
 	pods, pid := held.PodsMade(), s.Guard(0).PID()

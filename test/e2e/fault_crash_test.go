@@ -187,15 +187,12 @@ func (w *crashWalk) walk(phase string, want func(faultSubject) faultState, begin
 			continue
 		}
 		w.s.Eventually(fmt.Sprintf("the %s of %s comes to %v, or ends", phase, f.Name, point), func() bool {
-			return w.isDead(f) || f.reached(want(f.faultSubject)) == ""
+			// Knative can make a repeated write needless, or needed. A first one must come.
+			return w.isDead(f) || f.reached(want(f.faultSubject)) == "" && point.after > 0
 		})
-		switch {
-		case w.isDead(f):
+		if w.isDead(f) {
 			deaths++
-		case point.after == 0:
-			w.t.Errorf("The %s of %s ended with no write to %s", phase, f.Name, point.resource)
-		default:
-			// Knative can make a repeated write needless, or needed.
+		} else {
 			w.t.Logf("The %s of %s did not need the write %v", phase, f.Name, point)
 		}
 	}

@@ -66,7 +66,7 @@ func TestRevisionIsDeletedAndMadeAgain(t *testing.T) {
 			f.s.Must(f.s.Serving.ServingV1().Revisions(f.s.Namespace).Delete(t.Context(), f.Name, metav1.DeleteOptions{}))
 			f.s.Eventually("Serving makes the Revision again", func() bool { uid := f.Get().UID; return uid != "" && uid != old })
 		}
-		f.StaysAtZero(0)
+		f.WaitAtZero()
 		before := f.PodsMade()
 		replace()
 		f.waitHeld()

@@ -28,14 +28,15 @@ func TestOneRevisionsTroubleDelaysNoOtherHold(t *testing.T) {
 		return rig.Verdict{}
 	})
 	final := rig.Setting("max-retries", "0")
-	other := newFaultSubject(t, s, "other", faultScriptHealthy, rig.Setting("retry-delay", "1h"), rig.Setting("max-retry-delay", "1h"))
+	// The guard gives up on a request after 30 seconds, so this one waits one failure short of its hold.
+	other := newFaultSubject(t, s, "other", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.NeverReady()}, final)
 	refused := newFaultSubject(t, s, "refused", []rig.Fault{rig.Late(100*time.Millisecond, rig.OutOfCPU())}, final)
-	other.WaitReady()
+	other.WaitPodsMade(3)
 	s.Eventually("the guard meets errors", func() bool { return refused.scaleWrites(time.Time{}) > 3 })
 	newFaultSubject(t, s, "hanging", faultScriptStorm, final)
 	s.Eventually("a request hangs", func() bool { return hanging.Load() > 0 })
 
-	other.beginStorm(faultScriptStorm)
+	other.Strike(rig.OutOfCPU(), other.Pods()...)
 	other.waitHeld()
 	if tries := hanging.Load(); tries != 1 {
 		t.Errorf("The hold was complete only after the hanging request had been tried %d times", tries)

@@ -127,7 +127,7 @@ func (f faultSubject) freeState() faultState {
 	return state
 }
 
-// reached compares the state with want. It also does an HPA's work, sooner than in its 15 seconds.
+// reached compares the state with want. It also does an HPA's work, to spare the wait for that.
 func (f faultSubject) reached(want faultState) (diff string) {
 	f.t.Helper()
 	got := f.state()

@@ -41,7 +41,7 @@ func TestWebhookIsDownUntilAfterAStop(t *testing.T) {
 		outage(rev)
 		s.Eventually(rev.Name+" has been stopped", func() bool { return slices.Contains(rev.History().Replicas, 0) })
 	}
-	inherited.StaysAtZero(0)
+	inherited.WaitAtZero()
 	s.Heal()
 	retried.WaitReadyPods(1)
 

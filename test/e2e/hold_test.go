@@ -68,10 +68,10 @@ func TestCoreHoldSurvives(t *testing.T) {
 			s.Play(rig.OutOfCPU())
 			rev := s.Service("app").Deploy(append(options, noRetry)...)
 			waitStopped(rev, "OutOfCPU")
-			settle(s, rev)
+			rev.WaitSettled()
 
 			rev.Stream(2, 2*time.Second)
-			rev.StaysAtZero(autoscalerPeriod(name))
+			rev.StaysAtZero(autoscalerPeriod)
 
 			s.Kubectl("scale", "deployment", rev.DeploymentName(), "--replicas=3")
 			waitStopped(rev, "OutOfCPU")
@@ -80,26 +80,6 @@ func TestCoreHoldSurvives(t *testing.T) {
 			mustNotHaveRolled(t, rev)
 		})
 	}
-}
-
-// autoscalerPeriod is long enough for an autoscaler of a class to act.
-func autoscalerPeriod(class string) time.Duration {
-	if strings.HasPrefix(class, "hpa") {
-		return 17 * time.Second
-	}
-	return 5 * time.Second
-}
-
-// settle waits until a write that an autoscaler had in flight at the take has been undone too.
-func settle(s *rig.Scenario, rev *rig.Revision) {
-	var last []int32
-	var since time.Time
-	s.Eventually(rev.Name+" has kept its scale for a while", func() bool {
-		if now := rev.History().Replicas; !slices.Equal(now, last) {
-			last, since = now, time.Now()
-		}
-		return time.Since(since) > 3*time.Second
-	})
 }
 
 func TestCoreHoldSurvivesRestarts(t *testing.T) {
@@ -172,7 +152,7 @@ func TestTwentyReleasesStrandNone(t *testing.T) {
 	for i := range 20 {
 		outage(rev)
 		waitStopped(rev, "OutOfCPU")
-		rev.StaysAtZero(0)
+		rev.WaitAtZero()
 		rev.Heal()
 		before := len(rev.History().Replicas)
 		rev.Release()

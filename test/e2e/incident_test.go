@@ -17,7 +17,8 @@ func TestIncidentFullDiskEvictsAnInnocentPod(t *testing.T) {
 	s := cluster.Parallel(t)
 	full := s.Nodes[0]
 	s.Nodes[1].Cordon()
-	rev := established(s.Service("app"), 1, noRetry)
+	// A loaded machine may not play eleven evictions in the default's one minute.
+	rev := established(s.Service("app"), 1, noRetry, rig.Setting("max-failure-rate", "10/10m"))
 
 	rev.Strike(rig.EvictForPressure())
 	waitFailing(s, rev, "NodePressureEvicted", full.Name, "32Ki", "no request goes first", "requests.ephemeral-storage")

@@ -5,15 +5,22 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"revisionguard.dev/revision-guard/test/internal/rig"
+)
+
+const (
+	hpaPeriod = 4 * time.Second
+	// autoscalerPeriod is long enough for an autoscaler of either class to act.
+	autoscalerPeriod = hpaPeriod + 2*time.Second
 )
 
 var cluster *rig.Rig
 
 func TestMain(m *testing.M) {
 	// Parallel tests share the control plane's request budget, so it gets a larger one.
-	rig.Main(rig.Options{StartGuard: true, ControlPlaneQPS: 100}, func(r *rig.Rig) int {
+	rig.Main(rig.Options{StartGuard: true, ControlPlaneQPS: 100, HPAPeriod: hpaPeriod}, func(r *rig.Rig) int {
 		cluster = r
 		return m.Run()
 	})

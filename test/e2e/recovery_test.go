@@ -62,7 +62,8 @@ func TestCoreScaleUpOntoABadNodeIsCapped(t *testing.T) {
 
 func TestCoreCapHoldsAgainstAnHPA(t *testing.T) {
 	s := cluster.Parallel(t)
-	rev := established(s.Service("app"), 4, rig.Class(autoscaling.HPA), rig.MaxScale(9), rig.Setting("retry-delay", "30s"), rig.Setting("stable-after", "2s"))
+	allowRetries := withholdRetries(s)
+	rev := established(s.Service("app"), 4, retryEvery("15s", rig.Class(autoscaling.HPA), rig.MaxScale(9))...)
 	pods := rev.ReadyPods()
 	bounds := func(least, most int32) func() bool {
 		return func() bool {
@@ -77,13 +78,12 @@ func TestCoreCapHoldsAgainstAnHPA(t *testing.T) {
 	rev.WaitState(guard.StateCapped)
 	s.Eventually("the HPA is pinned", bounds(2, 2))
 	stream := rev.Stream(1, rig.Patience)
-	settle(s, rev)
-	made, retryAt := rev.PodsMade(), rev.Record().RetryAt
-	s.Stays(autoscalerPeriod("hpa"), "the cap holds", func() bool {
-		return rev.Replicas() == 2 && rev.PodsMade() == made || time.Now().After(retryAt)
-	})
+	s.Eventually("the cap has settled", func() bool { return rev.Settled() && rev.Replicas() == 2 })
+	made := rev.PodsMade()
+	s.Stays(autoscalerPeriod, "the cap holds", func() bool { return rev.Replicas() == 2 && rev.PodsMade() == made })
 
 	rev.Heal()
+	allowRetries()
 	s.Eventually("Knative has restored the HPA", bounds(4, 9))
 	rev.WaitReadyPods(4)
 	waitRecovered(rev)
@@ -119,6 +119,8 @@ func TestStormDuringARollLosesNoReadyPod(t *testing.T) {
 
 func TestThirtyRevisionsComeBackAfterAnOutage(t *testing.T) {
 	s := cluster.Serial(t)
+	// So all are stopped at one time, and come back at one time.
+	allowRetries := withholdRetries(s.Scenario)
 	var revisions []*rig.Revision
 	submit := func(kind string) {
 		for i := range 15 {
@@ -140,10 +142,12 @@ func TestThirtyRevisionsComeBackAfterAnOutage(t *testing.T) {
 	}
 	submit("new")
 	for _, rev := range revisions {
-		rev.WaitEvent("Stopped")
+		rev.WaitState(guard.StateStopped)
+		rev.WaitAtZero()
 	}
 
 	s.Heal()
+	allowRetries()
 	for _, rev := range revisions {
 		waitRecovered(rev)
 		rev.MustServe()
@@ -162,6 +166,7 @@ func TestCoreStoppedRevisionStaysFailedThroughRetries(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := cluster.Parallel(t)
+			allowRetries := withholdRetries(s)
 			var rev *rig.Revision
 			if options := retryEvery("2s", tc.options...); tc.established {
 				rev = established(s.Service("app"), 1, options...)
@@ -170,11 +175,13 @@ func TestCoreStoppedRevisionStaysFailedThroughRetries(t *testing.T) {
 				s.Play(rig.OutOfCPU())
 				rev = s.Service("app").Deploy(options...)
 			}
-			s.Eventually("it is marked failed", func() bool {
+			// Serving can write a stale status over a mark that is new.
+			s.Eventually("it has settled, marked failed", func() bool {
 				ready := rev.History().Ready
-				return len(ready) > 0 && ready[len(ready)-1].Reason == "OutOfCPU"
+				return len(ready) > 0 && ready[len(ready)-1].Reason == "OutOfCPU" && rev.Settled()
 			})
 			marked := len(rev.History().Ready)
+			allowRetries()
 			s.Eventually("three retries have failed", func() bool { r := rev.Record(); return r.Held() && r.Retries >= 3 })
 			if since := rev.History().Ready[marked:]; len(since) > 0 {
 				t.Errorf("Ready flapped through %v", since)
@@ -190,10 +197,12 @@ func TestCoreStoppedRevisionStaysFailedThroughRetries(t *testing.T) {
 
 func TestMaxRetriesEndsTheRetriesOfANewRevision(t *testing.T) {
 	s := cluster.Parallel(t)
+	// A pod that starts on a second node would make a cap, which max-retries does not bound.
+	s.Nodes[1].Cordon()
 	s.Play(rig.OutOfCPU())
 	rev := s.Service("app").Deploy(retryEvery("1s", rig.Setting("max-retries", "2"))...)
 	waitFailing(s, rev, "OutOfCPU", "No retry is planned")
-	settle(s, rev)
+	rev.StaysAtZero(time.Second)
 	if record := rev.Record(); record.Retries != 2 || record.State != guard.StateStopped {
 		t.Errorf("The record is %+v", record)
 	}
@@ -229,7 +238,7 @@ func TestStormInReserveIsCapped(t *testing.T) {
 	starting := slices.DeleteFunc(idle.Pods(), func(pod corev1.Pod) bool { return pod.UID == idle.ReadyPods()[0].UID })
 	idle.Strike(rig.EvictForPressure(), starting...)
 	s.Eventually("the storm has ended", func() bool { return idle.Replicas() == 1 })
-	settle(s, idle)
+	idle.WaitSettled()
 	if history := idle.History(); idle.Replicas() != 1 || len(history.ReadyPodsDeleted) > 0 {
 		t.Errorf("The history is %+v", history)
 	}
@@ -239,12 +248,15 @@ func TestStormInReserveIsCapped(t *testing.T) {
 func TestSupersededCappedRevisionScalesToZero(t *testing.T) {
 	s := cluster.Parallel(t)
 	service := s.Service("app")
+	// A retry would hand it back too, and prove nothing.
+	withholdRetries(s)
 	first := established(service, 2, rig.Setting("retry-delay", "20s"))
 	first.Play(rig.OutOfCPU())
 	first.Strike(rig.EvictForPressure(), first.ReadyPods()[0])
 	first.WaitState(guard.StateCapped)
 
 	service.WaitTraffic(service.Deploy(), 100)
+	first.WaitEvent("Released")
 	first.WaitState(rig.NotHeld)
 	first.WaitReplicas(0)
 }

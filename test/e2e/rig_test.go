@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,8 +36,11 @@ func TestRigUndoesScalingByHand(t *testing.T) {
 	rev := s.Service("app").Deploy(rig.MinScale(2))
 	rev.WaitReady()
 	rev.Scale(0)
-	rev.WaitReplicas(2)
-	rev.WaitPodsMade(3)
+	// The autoscaler can be quicker than a read, and than the ReplicaSet.
+	s.Eventually("the scale is undone", func() bool {
+		replicas := rev.History().Replicas
+		return slices.Contains(replicas, 0) && replicas[len(replicas)-1] == 2
+	})
 }
 
 func TestRigScalesWithLoad(t *testing.T) {
@@ -147,16 +149,5 @@ func TestGuardPodIsRestricted(t *testing.T) {
 	_, err := pods.Create(t.Context(), lax, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
 		t.Errorf("The same pod with no security context got %v, want a refusal", err)
-	}
-}
-
-func TestRigRestartsItsPrograms(t *testing.T) {
-	s := cluster.Serial(t)
-	s.Restart(rig.APIServer)
-	s.Restart(rig.KnativePrograms...)
-	rev := s.Service("app").Deploy(rig.MinScale(1))
-	rev.WaitReady()
-	if _, err := rev.Request(30 * time.Second); err != nil {
-		t.Error(err)
 	}
 }

@@ -91,6 +91,8 @@ spec:
 // markedRevisions makes a revision in each state that leaves marks, and then mends the cluster.
 func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	s.Nodes[1].Cordon()
+	// A stop that was under way at the healing could delete a pod as it turns Ready.
+	allowRetries := withholdRetries(s.Scenario)
 	capped := s.Service("capped").Submit(rig.MinScale(2), rig.MaxScale(9), rig.Class(autoscaling.HPA), noRetry)
 	retrying := s.Service("retrying").Submit(rig.MinScale(1), rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "9m"))
 	s.Service("recovered").Play(rig.OutOfCPU())
@@ -106,9 +108,11 @@ func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	waitStopped(stopped, "OutOfCPU")
 	capped.WaitState(guard.StateCapped)
 	s.Eventually("the HPA is pinned", func() bool { return hpaBounds(s, capped) == "1 1" })
-	s.Eventually("the others have been held", func() bool { return retrying.Record() != nil && recovered.Record() != nil })
+	retrying.WaitAtZero()
+	recovered.WaitAtZero()
 
 	s.Heal()
+	allowRetries()
 	waitRecovered(recovered)
 	retrying.WaitReadyPods(1)
 	retrying.WaitState(guard.StateRetrying)

@@ -18,6 +18,9 @@ const (
 	// A real kubelet backs off from ten seconds to five minutes.
 	crashAfter   = 300 * time.Millisecond
 	crashBackOff = time.Second
+	// probePeriod is the least that Kubernetes allows. A kill in the second in which a run began
+	// could not be told from the one that ended the run before.
+	probePeriod = time.Second
 )
 
 // Healthy is no fault, for use in a sequence.
@@ -127,6 +130,9 @@ func Crash(times int, exit Exit) Fault {
 			}
 			c := p.userContainer()
 			if exit.FailedProbe != "" {
+				if !p.sleep(time.Until(c.State.Running.StartedAt.Add(probePeriod))) {
+					return false
+				}
 				p.event(corev1.EventTypeNormal, c.Name, "Killing",
 					fmt.Sprintf("Container %s failed %s probe, will be restarted", c.Name, exit.FailedProbe))
 			}

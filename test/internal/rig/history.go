@@ -3,6 +3,7 @@ package rig
 import (
 	"slices"
 	"sync"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,12 @@ type revisionHistory struct {
 	History
 	// deleting has every pod seen, and says whether its deletion has begun.
 	deleting map[types.UID]bool
+	// changed is when a pod was last made, or Replicas or Ready last grew.
+	changed time.Time
+}
+
+func (r *revisionHistory) length() int {
+	return len(r.deleting) + len(r.Replicas) + len(r.Ready)
 }
 
 func (h *history) edit(namespace, revision string, edit func(*revisionHistory)) {
@@ -49,7 +56,16 @@ func (h *history) edit(namespace, revision string, edit func(*revisionHistory)) 
 	if h.revisions[key] == nil {
 		h.revisions[key] = &revisionHistory{deleting: map[types.UID]bool{}}
 	}
-	edit(h.revisions[key])
+	r := h.revisions[key]
+	before := r.length()
+	if edit(r); r.length() != before {
+		r.changed = time.Now()
+	}
+}
+
+func (h *history) lastChange(namespace, revision string) (changed time.Time) {
+	h.edit(namespace, revision, func(r *revisionHistory) { changed = r.changed })
+	return changed
 }
 
 func (h *history) of(namespace, revision string) (past History) {

@@ -9,13 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"knative.dev/pkg/kmeta"
 	"knative.dev/serving/pkg/apis/serving"
 )
 
 // kubelet plays every node. It runs each bound pod by the script that applies to it.
 type kubelet struct {
-	client kubernetes.Interface
-	log    *log.Logger
+	client    kubernetes.Interface
+	endpoints corelisters.EndpointsLister
+	log       *log.Logger
 
 	mu      sync.Mutex
 	scripts map[scope]*script
@@ -44,13 +47,14 @@ type cue struct {
 	healed <-chan struct{}
 }
 
-func newKubelet(client kubernetes.Interface, log *log.Logger) *kubelet {
+func newKubelet(client kubernetes.Interface, endpoints corelisters.EndpointsLister, log *log.Logger) *kubelet {
 	return &kubelet{
-		client:  client,
-		log:     log,
-		scripts: map[scope]*script{},
-		pods:    map[types.UID]*simulatedPod{},
-		byIP:    map[string]*simulatedPod{},
+		client:    client,
+		endpoints: endpoints,
+		log:       log,
+		scripts:   map[scope]*script{},
+		pods:      map[types.UID]*simulatedPod{},
+		byIP:      map[string]*simulatedPod{},
 	}
 }
 
@@ -135,6 +139,28 @@ func (k *kubelet) observePod(pod *corev1.Pod, gone bool) {
 		delete(k.pods, pod.UID)
 		delete(k.byIP, p.ip)
 	}
+}
+
+func (k *kubelet) has(pod corev1.Pod) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.pods[pod.UID] != nil
+}
+
+// isEndpoint reports whether the Endpoints that the activator reads have the pod as Ready.
+func (k *kubelet) isEndpoint(p *simulatedPod) bool {
+	endpoints, err := k.endpoints.Endpoints(p.spec.Namespace).Get(kmeta.ChildName(revisionOf(p.spec), "-private"))
+	if err != nil {
+		return false
+	}
+	for _, subset := range endpoints.Subsets {
+		for _, address := range subset.Addresses {
+			if address.IP == p.ip {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // freeIP goes round the pod range, so that an address is not soon used again.

@@ -88,5 +88,8 @@ func (r *Rig) startControllers(context.Context) error {
 	if r.options.ControlPlaneQPS != 0 {
 		args = append(args, fmt.Sprint("--kube-api-qps=", qps), fmt.Sprint("--kube-api-burst=", 2*qps))
 	}
+	if r.options.HPAPeriod != 0 {
+		args = append(args, fmt.Sprint("--horizontal-pod-autoscaler-sync-period=", r.options.HPAPeriod))
+	}
 	return r.addKubernetesProgram(ControllerManager, "https://127.0.0.1:10257/healthz", args...).start()
 }

@@ -21,8 +21,10 @@ const (
 	admissionDelay = 20 * time.Millisecond
 	// startDelay is the time that a sandbox and its containers take to start.
 	startDelay = 300 * time.Millisecond
-	// drainDelay is how long a deleted pod goes on serving. Knative's sidecar takes 30 seconds.
-	drainDelay = 2 * time.Second
+	// A deleted pod goes on serving for drainDelay after it has left the Endpoints, and waits for
+	// that no longer than sidecarDrain, which is what Knative's sidecar always takes.
+	drainDelay   = 2 * time.Second
+	sidecarDrain = 30 * time.Second
 )
 
 // simulatedPod is one pod on a simulated node. Only its own goroutine touches the status.
@@ -154,6 +156,7 @@ func (p *simulatedPod) comeUp() bool {
 // terminate ends a deleted pod as a kubelet does: a last status, then the final deletion.
 func (p *simulatedPod) terminate() {
 	if p.serving.Load() {
+		poll(sidecarDrain, func() bool { return !p.kubelet.isEndpoint(p) })
 		time.Sleep(drainDelay)
 	}
 	if !podFinished(&p.status) {

@@ -199,20 +199,45 @@ func (r *Revision) WaitEvent(reason string) corev1.Event {
 	return found[len(found)-1]
 }
 
-// StaysAtZero waits until the ReplicaSets have acted on zero replicas. It then fails the test if,
+// settleTime outlasts the writes that Knative has in flight at a take, which can undo its scale or its mark.
+const settleTime = 3 * time.Second
+
+// Settled reports whether the revision has for a while made no pod, and kept its replicas and readiness.
+func (r *Revision) Settled() bool {
+	return time.Since(r.s.history.lastChange(r.s.Namespace, r.Name)) > settleTime
+}
+
+// WaitSettled waits until Settled.
+func (r *Revision) WaitSettled() {
+	r.s.t.Helper()
+	r.s.Eventually(r.Name+" has settled", r.Settled)
+}
+
+// WaitAtZero waits until the ReplicaSets have acted on zero replicas, and History has them.
+func (r *Revision) WaitAtZero() {
+	r.s.t.Helper()
+	r.s.Eventually(r.Name+" has come to rest at zero replicas", r.atZero)
+}
+
+func (r *Revision) atZero() bool {
+	r.s.t.Helper()
+	if seen := r.History().Replicas; len(seen) == 0 || seen[len(seen)-1] != 0 {
+		return false
+	}
+	sets := read(r.s, func() (*appsv1.ReplicaSetList, error) {
+		return r.s.Kube.AppsV1().ReplicaSets(r.s.Namespace).List(r.s.ctx,
+			metav1.ListOptions{LabelSelector: serving.RevisionLabelKey + "=" + r.Name})
+	})
+	return r.Replicas() == 0 && !slices.ContainsFunc(sets.Items, func(set appsv1.ReplicaSet) bool {
+		return *set.Spec.Replicas > 0 || set.Status.Replicas > 0 || set.Status.ObservedGeneration < set.Generation
+	})
+}
+
+// StaysAtZero waits until the revision has settled at zero replicas. It then fails the test if,
 // during d, the replicas change or a pod is made.
 func (r *Revision) StaysAtZero(d time.Duration) {
 	r.s.t.Helper()
-	r.s.Eventually(r.Name+" has come to rest at zero replicas", func() bool {
-		sets := read(r.s, func() (*appsv1.ReplicaSetList, error) {
-			return r.s.Kube.AppsV1().ReplicaSets(r.s.Namespace).List(r.s.ctx,
-				metav1.ListOptions{LabelSelector: serving.RevisionLabelKey + "=" + r.Name})
-		})
-		return r.Replicas() == 0 && !slices.ContainsFunc(sets.Items, func(set appsv1.ReplicaSet) bool {
-			return *set.Spec.Replicas > 0 || set.Status.Replicas > 0 || set.Status.ObservedGeneration < set.Generation
-		})
-	})
-	time.Sleep(pollInterval) // The history trails those reads.
+	r.s.Eventually(r.Name+" has settled at zero replicas", func() bool { return r.Settled() && r.atZero() })
 	before := r.History()
 	r.s.Stays(d, r.Name+" stays at zero replicas and makes no pod", func() bool {
 		now := r.History()

@@ -28,6 +28,8 @@ type Options struct {
 	// ControlPlaneQPS, unless zero, replaces the request rates of kube-controller-manager and
 	// kube-scheduler. Measurements must leave it zero, to stay true to a stock cluster.
 	ControlPlaneQPS int
+	// HPAPeriod, unless zero, replaces the 15 seconds from one act of an HPA to the next.
+	HPAPeriod time.Duration
 }
 
 // Rig is a running cluster. Its clients have every right.

@@ -189,5 +189,8 @@ func (s *Scenario) strike(where scope, fault Fault, pods []corev1.Pod) {
 	if len(pods) == 0 {
 		s.t.Fatalf("There is no pod to strike")
 	}
+	for _, pod := range pods {
+		s.Eventually("pod "+pod.Name+" is on a node", func() bool { return s.kubelet.has(pod) })
+	}
 	s.Must(s.kubelet.strike(where, fault, pods))
 }

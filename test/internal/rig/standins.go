@@ -18,13 +18,12 @@ import (
 
 // startStandIns starts what the rig simulates, the nodes and the ingress, and its record of events.
 func (r *Rig) startStandIns(ctx context.Context) error {
-	r.kubelet = newKubelet(r.Kube, r.log)
-	r.history = &history{revisions: map[string]*revisionHistory{}}
-
 	kube := informers.NewSharedInformerFactory(r.Kube, 0)
 	serving := servinginformers.NewSharedInformerFactory(r.Serving, 0)
 	networking := netinformers.NewSharedInformerFactory(r.Networking, 0)
 	pods := kube.Core().V1().Pods().Informer()
+	r.kubelet = newKubelet(r.Kube, kube.Core().V1().Endpoints().Lister(), r.log)
+	r.history = &history{revisions: map[string]*revisionHistory{}}
 
 	// A revision's Service leads to the activator, as it does before a scale to zero.
 	toActivator := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.activatorAddress()})

@@ -9,7 +9,7 @@ import (
 )
 
 // Patience bounds a wait. It is long because tests share two cores, and only a failure pays for it.
-const Patience = time.Minute
+const Patience = 2 * time.Minute
 
 const pollInterval = 150 * time.Millisecond
 
