@@ -13,10 +13,6 @@ import (
 )
 
 const (
-	// promptness is how late a sighting may be for the guard's own clock to date it. A pod's
-	// times are in whole seconds, which is too coarse to order the events of a storm.
-	promptness = 10 * time.Second
-
 	// dyingTime is how long before a pod's end its containers' exits are part of that end. A kubelet
 	// can report them first, which looks like a crash.
 	dyingTime = 30 * time.Second
@@ -55,22 +51,6 @@ type livePod struct {
 func Counts(pod metav1.Object) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && owner.Kind == "ReplicaSet"
-}
-
-// Sighting is the setting in which a pod was seen.
-type Sighting struct {
-	Now time.Time
-	// Witnessed is false for what was already so when the guard started.
-	Witnessed bool
-	// Replicas is what the Deployment wanted.
-	Replicas int32
-}
-
-func (s Sighting) date(reported time.Time) time.Time {
-	if reported.After(s.Now) || s.Witnessed && s.Now.Sub(reported) < promptness {
-		return s.Now
-	}
-	return reported
 }
 
 // Observe takes in the state of a pod, which it keeps and never changes. It returns the failures

@@ -21,6 +21,8 @@ func at(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.
 
 func seen(seconds int) Sighting { return Sighting{Now: at(seconds), Witnessed: true, Replicas: 1} }
 
+func listed(seconds int) Sighting { return Sighting{Now: at(seconds), Witnessed: true, Listed: true} }
+
 func pending(name string) *failure.Pod {
 	return &failure.Pod{Name: name, UID: types.UID(name), Node: "n1", Created: start}
 }
@@ -68,14 +70,15 @@ func TestWhatCounts(t *testing.T) {
 			l.Remove("a", at(11))
 			l.Observe(dead("a", failure.OutOfCPU, 10), seen(12))
 		}, 12, one},
-		"a benign failure does not count":          {func(l *Ledger) { l.Observe(dead("b", failure.Disrupted, 11), seen(11)) }, 12, one},
-		"a failure counts until the window's end":  {func(*Ledger) {}, 1809, one},
-		"a failure leaves the window":              {func(*Ledger) {}, 1810, none},
-		"a failure is dated by when it happened":   {func(l *Ledger) { l.Observe(dead("b", failure.OutOfMemory, -3600), seen(11)) }, 12, one},
-		"a fast node clock does not prolong one":   {func(l *Ledger) { l.Observe(dead("b", failure.OutOfMemory, 3600), seen(11)) }, 1811, none},
-		"a pod that is not yet stable clears none": {func(l *Ledger) { l.Observe(ready("b", 20), seen(20)) }, 49, one},
-		"a stable pod clears what came before":     {func(l *Ledger) { l.Observe(ready("b", 20), seen(20)) }, 50, none},
-		"a pod that was Ready before clears none":  {func(l *Ledger) { l.Observe(ready("b", -100), seen(20)) }, 100, one},
+		"a benign failure does not count":              {func(l *Ledger) { l.Observe(dead("b", failure.Disrupted, 11), seen(11)) }, 12, one},
+		"a failure counts until the window's end":      {func(*Ledger) {}, 1809, one},
+		"a failure leaves the window":                  {func(*Ledger) {}, 1810, none},
+		"a failure is dated by when it happened":       {func(l *Ledger) { l.Observe(dead("b", failure.OutOfMemory, -3600), seen(11)) }, 12, one},
+		"a fast node clock does not prolong one":       {func(l *Ledger) { l.Observe(dead("b", failure.OutOfMemory, 3600), seen(11)) }, 1811, none},
+		"a pod that is not yet stable clears none":     {func(l *Ledger) { l.Observe(ready("b", 20), seen(20)) }, 49, one},
+		"a stable pod clears what came before":         {func(l *Ledger) { l.Observe(ready("b", 20), seen(20)) }, 50, none},
+		"a pod that was Ready before clears none":      {func(l *Ledger) { l.Observe(ready("b", -100), listed(20)) }, 100, one},
+		"a slow node clock makes no pod stable sooner": {func(l *Ledger) { l.Observe(ready("b", 20), seen(45)) }, 74, one},
 		"a pod that soon stops being Ready clears none": {func(l *Ledger) {
 			l.Observe(ready("b", 20), seen(20))
 			l.Observe(pending("b"), seen(49))
@@ -94,7 +97,7 @@ func TestWhatCounts(t *testing.T) {
 		}, 50, none},
 		"clearing covers a failure that is seen late": {func(l *Ledger) {
 			l.Clear(at(30))
-			l.Observe(dead("b", failure.OutOfCPU, 20), seen(60))
+			l.Observe(dead("b", failure.OutOfCPU, 20), listed(60))
 		}, 60, none},
 		"exits that were missed are filled in, and none twice": {func(l *Ledger) {
 			for _, exit := range []int32{1, 1, 4, 2, 4} {

@@ -47,7 +47,7 @@ func (l *Ledger) add(pod *failure.Pod, f failure.Failure, s Sighting) entry {
 		pod: pod.UID, cause: f.Cause, container: f.Container, at: s.date(f.At),
 		exit: f.Exit, restarts: f.RestartCount, replicas: s.Replicas,
 	}
-	if s.Witnessed {
+	if s.fresh(f.At) {
 		e.seen = s.Now
 	}
 	if e.at.After(l.cleared) {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -77,19 +78,20 @@ func (u *Unsaved) Amend(s Snapshot) Snapshot {
 	return s
 }
 
-// KeepDead is how many dead pods to keep. For the next leader, one is the only sign of this hold.
+// KeepDead is how many dead pods to keep. For the next leader, the newest is the only sign of this
+// hold, and Prune keeps the first before it.
 func (u *Unsaved) KeepDead(v Verdict) int {
-	if u.Holding() && v.KeepDead == 0 {
-		return 1
+	if u.Holding() && v.KeepDead != config.KeepAll {
+		return max(v.KeepDead, 2)
 	}
 	return v.KeepDead
 }
 
 // WakeDue reports whether a stop that left no trace but its scale may have to be ended now. That
-// may be an earlier leader's, of which the only sign is dead pods when this one first looks.
-// Once it is due, it stays so until Woken.
+// may be an earlier leader's, of which the only sign is pods that have lately failed when this one
+// first looks. Once it is due, it stays so until Woken.
 func (u *Unsaved) WakeDue(s Snapshot, v Verdict) bool {
-	inherited := !u.led && s.Settings.Mode == config.Enforce && s.Pods.Dead > 0
+	inherited := !u.led && s.Settings.Mode == config.Enforce && slices.ContainsFunc(s.Pods.Failures, endsPods)
 	u.led, u.owesWake = true, u.owesWake || inherited || s.ReleaseAsked
 	return u.owesWake && !v.Record.Held()
 }

@@ -18,7 +18,7 @@ func TestAnUnsavedHoldOutlastsAReleaseAndKeepsASign(t *testing.T) {
 	if u.Amend(asked).ReleaseAsked {
 		t.Error("a release that cannot be stored ends the hold")
 	}
-	for setting, want := range map[int]int{0: 1, 3: 3, config.KeepAll: config.KeepAll} {
+	for setting, want := range map[int]int{0: 2, 1: 2, 3: 3, config.KeepAll: config.KeepAll} {
 		if got := u.KeepDead(Verdict{KeepDead: setting}); got != want {
 			t.Errorf("told to keep %d dead pods, it keeps %d, want %d", setting, got, want)
 		}
@@ -38,7 +38,7 @@ func TestAnUnsavedHoldSpacesItsAttempts(t *testing.T) {
 }
 
 func TestEachLeadershipLooksOnceForAnInheritedStop(t *testing.T) {
-	littered := snapshot(func(s *Snapshot) { s.Pods.Dead = 1 })
+	littered := snapshot(failed(1, failure.OutOfCPU))
 	var u Unsaved
 	for range 2 {
 		if !u.WakeDue(littered, Verdict{}) {

@@ -57,7 +57,7 @@ func listTrimmed[List, Object, Trimmed runtime.Object](
 		}
 		err = meta.EachListItem(page, func(item runtime.Object) error {
 			if object, ok := item.(Object); ok {
-				all.Items = append(all.Items, trim(object))
+				all.Items = append(all.Items, markListed(trim(object)))
 			}
 			return nil
 		})

@@ -31,6 +31,8 @@ type Pod struct {
 	// Revision and RevisionUID are empty for a pod that only carries a revision's labels.
 	Revision    string
 	RevisionUID types.UID
+	// Listed is true if this state of the pod came from a list, and not from the watch.
+	Listed bool
 }
 
 // GetObjectMeta gives the cache its key.
@@ -56,6 +58,13 @@ func trimPod(pod *corev1.Pod) *Pod {
 		trimmed.Revision, trimmed.RevisionUID = pod.Labels[serving.RevisionLabelKey], types.UID(pod.Labels[serving.RevisionUID])
 	}
 	return trimmed
+}
+
+func markListed(object runtime.Object) runtime.Object {
+	if pod, ok := object.(*Pod); ok {
+		pod.Listed = true
+	}
+	return object
 }
 
 func trimRevision(rev *servingv1.Revision) *servingv1.Revision {

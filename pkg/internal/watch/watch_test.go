@@ -87,6 +87,9 @@ func TestPodsAreListedInPagesAndTrimmedOnEveryPath(t *testing.T) {
 		if pod == nil || pod.RevisionUID != "uid" || pod.Revision != "app-00001" || pod.Failures[0].Cause != failure.CrashLoop {
 			t.Fatalf("%s is cached as %+v", name, pod)
 		}
+		if pod.Listed != (name != "watched") {
+			t.Errorf("%s has Listed=%t", name, pod.Listed)
+		}
 		if strings.Contains(fmt.Sprintf("%+v", *pod), "SECRET") {
 			t.Errorf("%s keeps what its container wrote", name)
 		}

@@ -30,6 +30,7 @@ const (
 	reasonHoldContested  = "HoldContested"
 	reasonInvalidSetting = "InvalidSetting"
 	reasonInvalidRecord  = "InvalidRecord"
+	reasonWoken          = "Woken"
 	reasonWriteFailed    = "WriteFailed"
 )
 

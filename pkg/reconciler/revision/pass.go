@@ -47,15 +47,22 @@ func (p *pass) run(ctx context.Context) error {
 		p.announce(ctx)
 		return nil
 	}
-	// A hold with a new record can go ahead on the caches' word, since storing it fails if they are
-	// behind. That saves a round trip, and in a storm a round trip is a pod.
-	if !p.live && (!record.Held() || p.objects.HasRecord(record) || p.objects.Autoscaler == nil) {
+	if !p.live && !p.urgent() {
 		return errUnconfirmed
 	}
 	if record.Held() {
 		return p.hold(ctx)
 	}
 	return p.handBack(ctx)
+}
+
+// urgent reports whether the verdict can go ahead on the caches' word. That saves a round trip, and
+// in a storm a round trip is a pod. It takes a hold with a new record, since storing that fails if
+// the cached one is behind. And a new hold must rest on failures, not on the cached scale alone.
+func (p *pass) urgent() bool {
+	record := p.verdict.Record
+	return record.Held() && p.objects.Autoscaler != nil && !p.objects.HasRecord(record) &&
+		(p.snapshot.Record.Held() || len(p.snapshot.Pods.Failures) > 0)
 }
 
 func (p *pass) decide() {

@@ -50,7 +50,7 @@ func podOf(item any) *watch.Pod {
 
 func (r *reconciler) observePod(pod *watch.Pod, witnessed bool) {
 	r.updateLedger(pod, func(m *memory) {
-		sighting := ledger.Sighting{Now: r.now(), Witnessed: witnessed}
+		sighting := ledger.Sighting{Now: r.now(), Witnessed: witnessed, Listed: pod.Listed}
 		if pod.Finished {
 			deployment := watch.Find[*appsv1.Deployment](r.informers.Deployments, pod.Namespace, hold.DeploymentName(pod.Revision))
 			sighting.Replicas = hold.Objects{Deployment: deployment}.Replicas()

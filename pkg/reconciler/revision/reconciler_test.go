@@ -195,6 +195,20 @@ func TestAStaleRecordDoesNotStopAReleasedRevision(t *testing.T) {
 	}
 }
 
+func TestAStaleScaleDoesNotEndARetry(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	atZero := f.live().Deployment
+	f.reconcile()
+
+	f.now = f.now.Add(time.Minute)
+	f.sync()
+	f.must(f.informers.Deployments.GetStore().Update(atZero))
+	if f.reconcileCached(); f.state() != "replicas=1 retrying failed=OutOfCPU" {
+		t.Errorf("state is %q", f.state())
+	}
+}
+
 func TestACacheWithNoRecordYetDoesNotReleaseAHold(t *testing.T) {
 	f := newFixture(t)
 	stale := f.live()

@@ -3,6 +3,8 @@ package revision
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
 
@@ -30,6 +32,8 @@ func (p *pass) wakeIfOwed(ctx context.Context) error {
 		if err := p.clients.Enforce(ctx, &p.objects, hold.WakePlan()); err != nil {
 			return err
 		}
+		p.tell(ctx, p.objects.Revision, corev1.EventTypeNormal, reasonWoken,
+			"Scaled to 1: it was at zero with no hold record, and its autoscaler would have left it there")
 	}
 	p.unsaved.Woken()
 	return nil

@@ -10,6 +10,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
@@ -42,6 +43,9 @@ func TestAStopWithNoRecordDoesNotLastForEver(t *testing.T) {
 			if f.reconcile(); f.live().Replicas() != 1 {
 				t.Errorf("state is %q", f.state())
 			}
+			if told := f.told(); !slices.Contains(told, reasonWoken) {
+				t.Errorf("the Events are %q", told)
+			}
 		})
 	}
 }
@@ -51,6 +55,16 @@ func TestAnIdleRevisionWithDeadPodsIsNotWoken(t *testing.T) {
 	f.podHandler().OnAdd(f.deadPod(failure.OutOfCPU), true)
 	if writes := f.reconcile(); slices.Contains(writes, scale) {
 		t.Errorf("the writes are %q", writes)
+	}
+}
+
+func TestADeploymentThatSomeoneElseLeftAtZeroIsNotWoken(t *testing.T) {
+	for cause, age := range map[guard.Cause]time.Duration{failure.OutOfCPU: time.Hour, failure.Disrupted: time.Second} {
+		f := newFixture(t, scaledTo(0), func(o *hold.Objects) { o.Autoscaler.Status.MarkActive() })
+		f.podHandler().OnAdd(f.podDeadFor(age, cause), true)
+		if writes := f.reconcile(); len(writes) > 0 {
+			t.Errorf("beside a pod that %s ended %v ago, the writes are %q", cause, age, writes)
+		}
 	}
 }
 
