@@ -212,5 +212,11 @@ func BlameOf(c guard.Cause) Blame { return rowOf(c).blame }
 // EffectOf returns a cause's usual effect. A single Failure of any cause may be Blocks.
 func EffectOf(c guard.Cause) Effect { return rowOf(c).effect }
 
+// Rejection reports whether a cause is a node's refusal to admit a pod, which says nothing of the
+// pods that it has admitted.
+func Rejection(c guard.Cause) bool {
+	return BlameOf(c) == BlameNode && EffectOf(c) == Ends && c != NodePressureEvicted
+}
+
 // Vague reports whether a pod's Events could make the cause more precise: see Refine.
 func Vague(c guard.Cause) bool { return Known(c) && rowOf(c).vague }

@@ -78,7 +78,9 @@ type Pod struct {
 	// exit and whatever blocks the pod, the most telling first.
 	Failures []Failure
 
-	Ready bool
+	// Admitted is true once a kubelet has taken the pod on, until it finishes.
+	Admitted bool
+	Ready    bool
 	// WasReady is true for a running pod that is Ready, or whose status shows that it has been.
 	WasReady bool
 	Deleting bool

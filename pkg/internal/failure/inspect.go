@@ -26,6 +26,7 @@ func Inspect(p *corev1.Pod) Pod {
 	if pod.Finished {
 		pod.Failures = []Failure{ending(p)}
 	} else {
+		pod.Admitted = !p.Status.StartTime.IsZero()
 		pod.Ready, pod.WasReady, pod.ReadySince = readiness(p)
 		if !pod.Deleting {
 			pod.Failures = troubles(p)

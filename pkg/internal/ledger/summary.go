@@ -47,8 +47,8 @@ type Crash struct {
 
 // LivePod is what a decision needs to know of a pod that may serve.
 type LivePod struct {
-	Node, Template  string
-	Ready, WasReady bool
+	Node, Template            string
+	Admitted, Ready, WasReady bool
 }
 
 // Summarize applies rule 1, and lets go of what will never count again.
@@ -103,7 +103,7 @@ func (l *Ledger) summarizePods(sum *Summary, settings config.Settings) {
 		if pod.Deleting {
 			continue
 		}
-		sum.Live = append(sum.Live, LivePod{Node: pod.Node, Template: pod.Template, Ready: pod.Ready, WasReady: pod.wasReady})
+		sum.Live = append(sum.Live, LivePod{Node: pod.Node, Template: pod.Template, Admitted: pod.Admitted, Ready: pod.Ready, WasReady: pod.wasReady})
 		for _, e := range pod.exits {
 			if e.at.After(l.cleared) && settings.Kind(e.cause) == failure.Permanent {
 				sum.Crashes = append(sum.Crashes, Crash{Restarts: e.restarts, Witnessed: e.seen})

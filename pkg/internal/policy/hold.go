@@ -74,16 +74,22 @@ func holdAt(s Snapshot, record *guard.Record, replicas int32, now time.Time) Ver
 }
 
 // survivors counts the pods that are or were Ready and, when a node is to blame, those starting
-// on other nodes.
+// on other nodes. A node that only rejects pods may just be full, so those that it has admitted count too.
 func survivors(s Snapshot, record *guard.Record) int32 {
-	blamed := sets.New[string]()
+	blamed, failsAdmitted := sets.New[string](), sets.New[string]()
 	for _, t := range sinceRetry(record) {
 		if failure.BlameOf(t.Cause) == failure.BlameNode {
 			blamed.Insert(t.Node)
 		}
+		if !failure.Rejection(t.Cause) {
+			failsAdmitted.Insert(t.Node)
+		}
 	}
 	return s.countPods(func(p ledger.LivePod) bool {
-		return p.Ready || p.WasReady || blamed.Len() > 0 && p.Node != "" && !blamed.Has(p.Node)
+		if blamed.Has(p.Node) {
+			return p.Ready || p.WasReady || p.Admitted && !failsAdmitted.Has(p.Node)
+		}
+		return p.Ready || p.WasReady || blamed.Len() > 0 && p.Node != ""
 	})
 }
 

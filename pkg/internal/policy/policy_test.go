@@ -124,7 +124,7 @@ func outcome(v Verdict) string {
 func TestRules(t *testing.T) {
 	const cpu, storage, pressure = failure.OutOfCPU, failure.EphemeralStorageExceeded, failure.NodePressureEvicted
 	const stopped = "Stopped: stopped at 0, retry in 30s, fail"
-	elsewhere := ledger.LivePod{Node: "good"}
+	elsewhere, admitted := ledger.LivePod{Node: "good"}, ledger.LivePod{Node: "bad", Admitted: true}
 	for _, tc := range []struct {
 		name string
 		s    Snapshot
@@ -150,7 +150,10 @@ func TestRules(t *testing.T) {
 		{"Ready pods survive, even on the bad node", snapshot(failed(8, cpu), wants(5), serving(2)), "Capped: capped at 2, retry in 30s"},
 		{"pods that were Ready survive", snapshot(failed(3, storage), pods(1, ledger.LivePod{Node: "bad", WasReady: true})), "Capped: capped at 1, retry in 30s"},
 		{"pods starting elsewhere survive a node's fault", snapshot(failed(3, cpu), wants(4), pods(2, elsewhere), pods(1, ledger.LivePod{}), pods(1, ledger.LivePod{Node: "bad"})), "Capped: capped at 2, retry in 30s"},
-		{"they do not survive the workload's, which is not retried", snapshot(failed(3, storage), pods(1, elsewhere)), "Stopped: stopped at 0, fail"},
+		{"so do those that a full node has admitted", snapshot(failed(3, cpu), wants(4), pods(3, admitted), pods(1, ledger.LivePod{Node: "bad"})), "Capped: capped at 3, retry in 30s"},
+		{"but not if it evicts pods too", snapshot(failed(3, cpu), failed(1, pressure), wants(4), pods(3, admitted)), stopped},
+		{"for whatever cause", snapshot(failed(2, cpu), failed(1, storage), pods(1, admitted)), stopped},
+		{"starting pods do not survive the workload's, which is not retried", snapshot(failed(3, storage), pods(1, elsewhere)), "Stopped: stopped at 0, fail"},
 		{"a mix of faults is retried", snapshot(failed(1, storage), failed(2, cpu)), stopped},
 		{"a Ready pod that only the Deployment knows is kept", snapshot(failed(3, cpu), func(s *Snapshot) { s.ReadyReplicas = 1 }), "Stopped: stopped at 0, scale 1, retry in 30s"},
 		{"a rolling Deployment with a Ready pod is not held", snapshot(failed(9, cpu), serving(1), rolling), "StormContinues"},
