@@ -49,7 +49,10 @@ func NewPlan(o Objects, v policy.Verdict, sweep func() []ledger.DeadPod) Plan {
 		// While the class is held, a failed ContainerHealthy is known to come from the hold.
 		steps = append(steps, revisionStatus(v))
 	}
-	steps = append(steps, revisionClass(false), restoreAutoscalerClass, hurried(revisionStatus(v)))
+	if !v.Trial {
+		steps = append(steps, revisionClass(false), restoreAutoscalerClass)
+	}
+	steps = append(steps, hurried(revisionStatus(v)))
 	if v.Record == nil {
 		steps = append(steps, acknowledgeRelease)
 	}

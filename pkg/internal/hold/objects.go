@@ -5,6 +5,7 @@ package hold
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -119,7 +121,6 @@ func (o Objects) Snapshot(settings config.Settings, record *guard.Record) policy
 
 		Replicas:         o.Replicas(),
 		ProgressDeadline: defaultProgressDeadline * time.Second,
-		Initialized:      o.Autoscaler != nil && o.Autoscaler.Status.IsScaleTargetInitialized(),
 		Reserve:          rev.GetRoutingState() == servingv1.RoutingStateReserve,
 		ReserveSince:     rev.GetRoutingStateModified(),
 		SharesRoute:      slices.ContainsFunc(o.Routes, o.sharedBy),
@@ -127,6 +128,13 @@ func (o Objects) Snapshot(settings config.Settings, record *guard.Record) policy
 		ClassHeld:        o.ClassHeld(),
 		Leftover:         o.leftover(),
 		ReleaseAsked:     o.releaseAsked(),
+	}
+	if pa := o.Autoscaler; pa != nil {
+		// Knative's webhook has checked the value.
+		minScale, _ := strconv.ParseInt(autoscaling.MinScaleAnnotation.Value(pa.Annotations), 10, 32)
+		s.MinScale = int32(minScale)
+		s.Unreachable = pa.Spec.Reachability == autoscalingv1alpha1.ReachabilityUnreachable
+		s.Initialized = pa.Status.IsScaleTargetInitialized()
 	}
 	if d := o.Deployment; d != nil {
 		s.ReadyReplicas = d.Status.ReadyReplicas

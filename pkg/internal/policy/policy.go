@@ -42,6 +42,9 @@ type Snapshot struct {
 	Rolling bool
 	// Initialized is the PodAutoscaler's ScaleTargetInitialized.
 	Initialized bool
+	// MinScale is the revision's own min-scale, or 0. Knative ignores it while Unreachable.
+	MinScale    int32
+	Unreachable bool
 	// Reserve is true when no Route needs the revision, as has been so from ReserveSince.
 	Reserve      bool
 	ReserveSince time.Time
@@ -67,12 +70,14 @@ type Snapshot struct {
 
 // Verdict is what should be true.
 type Verdict struct {
-	// Record is what should be stored. Unless it is Held, the autoscaler should be in charge.
+	// Record is what should be stored. Unless it is Held or on Trial, the autoscaler should be in charge.
 	Record *guard.Record
 	// Replicas is the scale for a held revision. It is above the record's while lowering it could
 	// remove a Ready pod.
 	Replicas int32
-	Mark     Mark
+	// Trial is true while a retry runs one pod without the autoscaler.
+	Trial bool
+	Mark  Mark
 	// Health is the PodsHealthy condition, or nil for none.
 	Health *apis.Condition
 	Step   Step
@@ -136,6 +141,10 @@ func Decide(s Snapshot, now time.Time) Verdict {
 
 	if v.Record.Held() {
 		v.Replicas = safeReplicas(s, v.Record.Replicas)
+	}
+	if until := trialEnd(s, v.Record); now.Before(until) {
+		v.Trial = true
+		v.recheckBy(until)
 	}
 	v.Mark = mark(s, v)
 	v.KeepDead = config.KeepAll

@@ -101,6 +101,9 @@ func dryRun(s *Snapshot)      { s.Settings.Mode = config.DryRun }
 func disabled(s *Snapshot)    { s.Settings.Mode = config.Disabled }
 func sharesRoute(s *Snapshot) { s.SharesRoute = true }
 
+// onTrial is a revision with a min-scale that is marked failed, and whose class is still held.
+func onTrial(s *Snapshot) { s.MinScale, s.Failed, s.Unreachable, s.ClassHeld = 3, true, true, true }
+
 // outcome puts a verdict in a few words, such as "Stopped: stopped at 0, retry in 30s, fail".
 func outcome(v Verdict) string {
 	var parts []string
@@ -114,6 +117,9 @@ func outcome(v Verdict) string {
 		}
 	} else if v.Record != nil {
 		parts = append(parts, fmt.Sprint("retry ", v.Record.Retries))
+	}
+	if v.Trial {
+		parts = append(parts, "trial until "+v.Recheck.Sub(now).String())
 	}
 	if v.Mark != MarkLeave {
 		parts = append(parts, map[Mark]string{MarkFail: "fail", MarkLift: "lift"}[v.Mark])
@@ -189,6 +195,16 @@ func TestRules(t *testing.T) {
 		{"a retry that needs no new pod ends", snapshot(retrying(30), serving(1)), "Recovered: lift"},
 		{"one whose pod is still starting goes on", snapshot(retrying(300), pods(1, elsewhere)), "retry 1"},
 		{"one that the autoscaler gave up is stopped, to be retried", snapshot(retrying(700), wants(0), established), "Stopped: stopped at 0, retry in 1m0s, fail"},
+
+		{"a new revision with a min-scale is retried on trial", snapshot(held(0, cpu, 30), onTrial), "Retrying: retry 1, trial until 30s"},
+		{"which lasts while it is marked", snapshot(retrying(100), onTrial, func(s *Snapshot) { s.Unreachable = false }), "retry 1, trial until 8m20s"},
+		{"and while its autoscaler thinks so", snapshot(retrying(100), onTrial, func(s *Snapshot) { s.Failed = false }), "retry 1, trial until 8m20s"},
+		{"and no longer", snapshot(retrying(100), onTrial, func(s *Snapshot) { s.Failed, s.Unreachable = false, false }), "retry 1"},
+		{"nor past the progress deadline", snapshot(retrying(600), onTrial), "retry 1"},
+		{"nor in reserve", snapshot(retrying(100), onTrial, reserve), "retry 1"},
+		{"a trial can fail", snapshot(retrying(5), onTrial, failed(3, cpu)), "Stopped: stopped at 0, retry in 1m0s, fail"},
+		{"an established revision needs none", snapshot(held(0, cpu, 30), onTrial, established), "Retrying: retry 1"},
+		{"nor does one pod", snapshot(held(0, cpu, 30), onTrial, func(s *Snapshot) { s.MinScale = 1 }), "Retrying: retry 1"},
 
 		{"the annotation releases", snapshot(held(0, storage, 5), func(s *Snapshot) { s.ReleaseAsked = true }), "Released: lift"},
 		{"a held class with no record is released", snapshot(held(0, cpu, 5), func(s *Snapshot) { s.Record = nil }), "Released: lift"},

@@ -72,11 +72,12 @@ func followRetry(s Snapshot, now time.Time) Verdict {
 	if tripped(s, now) {
 		return take(s, now)
 	}
-	if due := s.Record.RetriedAt.Add(quiet(s)); now.Before(due) || s.ClassHeld {
-		return Verdict{Record: s.Record, Recheck: due}
-	}
 
-	switch {
+	switch due := s.Record.RetriedAt.Add(quiet(s)); {
+	case now.Before(due):
+		return Verdict{Record: s.Record, Recheck: due}
+	case s.ClassHeld:
+		return Verdict{Record: s.Record}
 	case s.Failed && s.Replicas == 0:
 		// No pod came up and the autoscaler gave up. Left so, it would stay failed for good.
 		record := counted(s)
@@ -88,6 +89,17 @@ func followRetry(s Snapshot, now time.Time) Verdict {
 	default:
 		return Verdict{Record: s.Record}
 	}
+}
+
+// trialEnd is until when a retry keeps the autoscaler away, or zero. Knative ignores the min-scale
+// of a failed revision. So it would take a new one's first Ready pod for its full scale, and move
+// the traffic there from a revision that can carry it. Serving ends the failure when it sees that pod.
+func trialEnd(s Snapshot, record *guard.Record) time.Time {
+	retrying := record != nil && !record.Held() && s.ClassHeld
+	if !retrying || s.Initialized || s.MinScale <= 1 || s.Reserve || !s.Failed && !s.Unreachable {
+		return time.Time{}
+	}
+	return record.RetriedAt.Add(s.ProgressDeadline)
 }
 
 // quiet is how long a retry must come to nothing before that is taken as its result.

@@ -78,7 +78,12 @@ func trimRevision(rev *servingv1.Revision) *servingv1.Revision {
 }
 
 func trimAutoscaler(pa *autoscalingv1alpha1.PodAutoscaler) *autoscalingv1alpha1.PodAutoscaler {
-	return &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: trimMeta(&pa.ObjectMeta), Status: pa.Status}
+	trimmed := &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: trimMeta(&pa.ObjectMeta), Status: pa.Status}
+	trimmed.Spec.Reachability = pa.Spec.Reachability
+	if key, value, ok := autoscaling.MinScaleAnnotation.Get(pa.Annotations); ok {
+		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
+	}
+	return trimmed
 }
 
 func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
