@@ -20,9 +20,10 @@ demo: rig ## Play a pod storm without the guard and with it
 test: test-unit test-e2e ## Run all tests
 
 # It runs at a low priority, so that with make -j2 it takes only the time in which the rig waits.
+# The race detector needs its own build of every dependency, which is quicker with no inlining.
 test-unit: need-go ## Run the tests that need no rig, with the race detector
 	@command -v "$$(go env CC)" >/dev/null || { echo "error: the race detector needs a C compiler: install gcc" >&2; exit 1; }
-	CGO_ENABLED=1 nice -n 19 go test -race -vet off $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+	CGO_ENABLED=1 nice -n 19 go test -race -gcflags 'all=-l -dwarf=false' -ldflags -w -vet off -timeout 25m $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
 test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 an older Knative)
 	@hack/tools.sh promtool

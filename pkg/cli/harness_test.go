@@ -40,6 +40,9 @@ const ns, system = "demo", "knative-serving"
 // start is when the failures of a test begin.
 var start = time.Now().Add(-5 * time.Minute).UTC().Truncate(time.Second)
 
+// now stands still, so that no failure ages out while a busy machine keeps a test waiting.
+func now() time.Time { return start.Add(5 * time.Minute) }
+
 type result struct {
 	t              testing.TB
 	stdout, stderr string
@@ -103,7 +106,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{t: t, kube: kubefake.NewSimpleClientset(), serving: servingfake.NewSimpleClientset()}
 	w.add(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.LeaseName},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("one"), LeaseDurationSeconds: ptr.To[int32](3600), RenewTime: ptr.To(metav1.NowMicro())},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("one"), LeaseDurationSeconds: ptr.To[int32](3600), RenewTime: ptr.To(metav1.NewMicroTime(now()))},
 	})
 	return w
 }
@@ -121,7 +124,7 @@ func (w *world) clients() hold.Clients { return hold.Clients{Kube: w.kube, Servi
 
 func (w *world) runAs(program string, args ...string) result {
 	p := &plugin{connect: func() (*cluster.Client, error) {
-		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system}, nil
+		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
 	}}
 	return execute(w.t, p, "", append([]string{program, args[0], "--kubeconfig", os.DevNull, "-n", ns}, args[1:]...)...)
 }

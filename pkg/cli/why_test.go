@@ -42,7 +42,7 @@ func TestWhyTellsWhatTheGuardDidAndUnderWhichSettings(t *testing.T) {
 	w.event("Revision", "app-1", time.Minute, guard.Component, "Stopped", "Scaled to zero: all the facts again")
 	w.event("Revision", "other-1", 0, guard.Component, "Capped", "")
 	w.event("Revision", "app-1", 0, "revision-controller", "InternalError", "")
-	w.run("why", "app-1").ok("WriteFailed the webhook is down", "Stopped Scaled to zero Settings", "autoscaler "+moment(start.Add(time.Minute), time.Now())+" Stopped Scaled to zero Settings",
+	w.run("why", "app-1").ok("WriteFailed the webhook is down", "Stopped Scaled to zero Settings", "autoscaler "+moment(start.Add(time.Minute), now())+" Stopped Scaled to zero Settings",
 		"!facts again", "!Capped", "!InternalError")
 
 	w.stopController()
@@ -68,7 +68,7 @@ func TestWhyExplainsPodsThatWait(t *testing.T) {
 	w := newWorld(t)
 	pending := corev1.PodStatus{Phase: corev1.PodPending}
 	running := []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
-	lapsed := []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}}
+	lapsed := []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now())}}
 	for name, c := range map[string]struct {
 		node   string
 		status corev1.PodStatus

@@ -39,6 +39,8 @@ type Client struct {
 	hold.Clients
 	// KnativeNamespace has the guard's ConfigMap and Lease.
 	KnativeNamespace string
+	// Clock is this machine's.
+	Clock func() time.Time
 
 	// skew is how far the API server's clock is ahead of this one.
 	skew  atomic.Int64
@@ -48,7 +50,7 @@ type Client struct {
 
 // New makes a client, and no request.
 func New(config *rest.Config, knativeNamespace string) (*Client, error) {
-	c := &Client{KnativeNamespace: knativeNamespace}
+	c := &Client{KnativeNamespace: knativeNamespace, Clock: time.Now}
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.WarningHandler = qps, burst, rest.NoWarnings{}
 	if config.Timeout == 0 {
@@ -68,9 +70,9 @@ func New(config *rest.Config, knativeNamespace string) (*Client, error) {
 // controller look dead.
 func (c *Client) Now() time.Time {
 	if skew := time.Duration(c.skew.Load()); skew.Abs() > clockSlack {
-		return time.Now().Add(skew)
+		return c.Clock().Add(skew)
 	}
-	return time.Now()
+	return c.Clock()
 }
 
 type clockReader struct {
