@@ -83,7 +83,7 @@ func TestWatchesAreDroppedInAStorm(t *testing.T) {
 	// A new process has no back-off left from an earlier test's lost watches.
 	s.Guard(0).Restart()
 	// These pods fail unseen, and no later failure gives the guard a second chance.
-	f := newFaultSubject(t, s.Scenario, "app", []rig.Fault{rig.NeverReady(), rig.OutOfCPU(), rig.OutOfCPU(), rig.NeverReady()},
+	f := newFaultSubject(t, s.Scenario, "app", []rig.Fault{rig.NeverReady(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Setting("max-retries", "0"), rig.Class(autoscaling.KPA))
 	f.WaitPodsMade(1)
 	s.Eventually("the pod runs", func() bool { return f.Pods()[0].Status.PodIP != "" })
@@ -143,7 +143,7 @@ func refusedRequestsConverge(t *testing.T, status int) {
 		return rig.Verdict{}
 	})
 	// After three failures nothing more happens, so any request is of the guard's own accord.
-	f := newFaultSubject(t, s, "app", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.NeverReady()},
+	f := newFaultSubject(t, s, "app", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Class(autoscaling.KPA), rig.Setting("max-retries", "0"))
 
 	s.Eventually("the guard tries to scale", func() bool { return f.scaleWrites(time.Time{}) > 0 })

@@ -109,7 +109,7 @@ func TestConfigMapIsDeletedDuringAHold(t *testing.T) {
 	s.DeleteConfig()
 	s.Eventually("the log tells of the deletion", func() bool { return strings.Contains(s.Guard(0).Log(), guard.ConfigName+" was deleted") })
 	// One failure trips it only under the deleted settings.
-	newFaultSubject(t, s.Scenario, "once", []rig.Fault{rig.OutOfCPU(), rig.NeverReady()}, rig.Setting("max-retries", "0")).waitHeld()
+	newFaultSubject(t, s.Scenario, "once", []rig.Fault{rig.OutOfCPU(), rig.Unadmitted()}, rig.Setting("max-retries", "0")).waitHeld()
 
 	s.Guard(0).Restart()
 	newFaultSubject(t, s.Scenario, "later", faultScriptStorm, rig.Setting("max-retries", "0")).waitHeld()

@@ -22,7 +22,7 @@ func TestLeaderDiesInAStorm(t *testing.T) {
 	standby.Start()
 
 	// These two failures leave no pod behind, so only a replica that watched them can know of them.
-	counted := newFaultSubject(t, s.Scenario, "counted", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.NeverReady()},
+	counted := newFaultSubject(t, s.Scenario, "counted", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Setting("keep-failed-pods", "0"), rig.Setting("max-retries", "0"))
 	counted.WaitPodsMade(3)
 	s.Eventually("the failed pods are pruned", func() bool { return len(counted.Pods()) == 1 })

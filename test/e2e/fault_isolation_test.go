@@ -29,7 +29,7 @@ func TestOneRevisionsTroubleDelaysNoOtherHold(t *testing.T) {
 	})
 	final := rig.Setting("max-retries", "0")
 	// The guard gives up on a request after 30 seconds, so this one waits one failure short of its hold.
-	other := newFaultSubject(t, s, "other", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.NeverReady()}, final)
+	other := newFaultSubject(t, s, "other", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()}, final)
 	refused := newFaultSubject(t, s, "refused", []rig.Fault{rig.Late(100*time.Millisecond, rig.OutOfCPU())}, final)
 	other.WaitPodsMade(3)
 	s.Eventually("the guard meets errors", func() bool { return refused.scaleWrites(time.Time{}) > 3 })

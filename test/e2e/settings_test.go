@@ -29,7 +29,7 @@ func TestCoreSettingsChangeWithNoRestart(t *testing.T) {
 	s := cluster.Serial(t)
 	pid := s.Guard(0).PID()
 	// Six pods fail and the seventh waits, so only the limit decides whether there is a stop.
-	s.Play(rig.OutOfCPU(), append(slices.Repeat([]rig.Fault{rig.OutOfCPU()}, 5), rig.NeverReady())...)
+	s.Play(rig.OutOfCPU(), append(slices.Repeat([]rig.Fault{rig.OutOfCPU()}, 5), rig.Unadmitted())...)
 	s.Nodes[1].Cordon()
 	s.SetConfig(map[string]string{"max-failures": " 7 \r\n", "mode": "Enforce", "retry-delay": "9m"})
 	s.SetConfig(map[string]string{"max-failures": "-1", "max-retrys": "2"})

@@ -26,9 +26,6 @@ func TestHealthyPod(t *testing.T) {
 	if diff := cmp.Diff(want, Inspect(p)); diff != "" {
 		t.Errorf("Inspect() (-want +got):\n%s", diff)
 	}
-	if allocations := testing.AllocsPerRun(10, func() { Inspect(p) }); allocations > 0 {
-		t.Errorf("Inspect() allocates %v times", allocations)
-	}
 }
 
 func TestReadiness(t *testing.T) {

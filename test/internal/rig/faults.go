@@ -200,6 +200,12 @@ func SlowStart(d time.Duration) Fault {
 	return func(p *simulatedPod) bool { return p.start() && p.sleep(d) }
 }
 
+// Unadmitted keeps the pod bound, with no word from its node, until healed. Unlike a pod that
+// runs, it is no survivor on a node that rejects others.
+func Unadmitted() Fault {
+	return (*simulatedPod).awaitHealing
+}
+
 // NeverReady keeps the pod running but not Ready until healed.
 func NeverReady() Fault {
 	return func(p *simulatedPod) bool {
