@@ -101,8 +101,8 @@ func (p *plugin) release(ctx context.Context, names []string, o releaseOptions) 
 		if liveness == cluster.Running {
 			p.client.Note("the guard's controller is running, so it may report on these revisions or hold them again")
 		}
-		r.Items = p.client.Force(ctx, objects, o.timeout)
-	case liveness == cluster.NotRunning && slices.ContainsFunc(objects, p.client.Held):
+		r.Items = p.client.Force(ctx, objects, !o.all, o.timeout)
+	case liveness == cluster.NotRunning && slices.ContainsFunc(objects, p.client.Releasable):
 		return r, fmt.Errorf("no Revision Guard controller is running (%s): add --force to release without it", evidence)
 	default:
 		r.Items = p.client.Release(ctx, objects, o.timeout)

@@ -123,6 +123,34 @@ func TestForceLeavesNothingOfTheGuards(t *testing.T) {
 	w.run("release", "--all", "--force").ok("nothing to release")
 }
 
+func TestAStopWithNoRecordIsReleasedByNameOnly(t *testing.T) {
+	w := newWorld(t)
+	stranded := func(o *hold.Objects) {
+		o.Deployment.Spec.Replicas = new(int32)
+		o.Autoscaler.Status.MarkActive()
+	}
+	forced := w.revision("forced-1", stranded, reported(corev1.ConditionTrue, "", ""))
+	asked := w.revision("asked-1", stranded)
+	read := func(o hold.Objects) hold.Objects {
+		o, err := w.clients().Refresh(t.Context(), o)
+		w.must(err)
+		return o
+	}
+
+	w.run("release", "--all", "--force").ok("forced-1 was not held")
+	if read(forced).Replicas() != 0 {
+		t.Error("--all wakes a Deployment that someone else may have left at zero")
+	}
+	w.run("release", "forced-1", "--force").ok("forced-1 is released")
+	if read(forced).Replicas() != 1 {
+		t.Error("It is left at zero")
+	}
+	w.run("release", "asked-1", "--timeout=1ms").fails("the request stands")
+	if read(asked).Revision.Annotations[guard.ReleaseAnnotation] != guard.ReleaseNow {
+		t.Error("The controller is not asked")
+	}
+}
+
 func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
 	w := newWorld(t)
 	o := w.revision("app-1", reported(corev1.ConditionTrue, "", ""))

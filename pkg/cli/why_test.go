@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
@@ -62,6 +63,18 @@ func TestWhyTakesAServiceOrARevision(t *testing.T) {
 	w.run("why", "a,b").fails(`no revision or service named "a,b"`)
 	w.run("why", "demo/app").fails("the namespace with -n")
 	w.run("why").fails("name one revision or service; see kn revision guard why --help")
+}
+
+func TestWhySaysThatARetryIsOnTrial(t *testing.T) {
+	w := newWorld(t)
+	w.revision("plain-1", held(guard.StateRetrying))
+	w.revision("trial-1", held(guard.StateRetrying), func(o *hold.Objects) {
+		o.Autoscaler.Annotations[autoscaling.MinScaleAnnotationKey] = "3"
+		o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] += guard.HeldClassSuffix
+		o.Revision.Status.MarkContainerHealthyFalse("OutOfCPU", "")
+	})
+	w.run("why", "plain-1").ok("Retry 2: handed back", "!on trial")
+	w.run("why", "trial-1").ok("Retry 2: on trial", ", on trial until a pod is Ready", "!handed back")
 }
 
 func TestWhyExplainsPodsThatWait(t *testing.T) {

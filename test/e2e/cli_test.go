@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -187,6 +188,21 @@ func TestPluginServesAUserOfOneNamespace(t *testing.T) {
 	s.Heal()
 	tenant("release", "app-00001").prints("was stopped, and is released")
 	rev.WaitReady()
+}
+
+// A scale by hand leaves what a stop with no record does, and an HPA never leaves zero.
+func TestPluginWakesARevisionThatIsLeftAtZero(t *testing.T) {
+	s := cluster.Parallel(t)
+	rev := s.Service("app").Deploy(rig.Class(autoscaling.HPA), rig.MinScale(1))
+	rev.WaitReady()
+	for _, release := range [][]string{{"release", rev.Name}, {"release", rev.Name, "--force"}} {
+		s.Kubectl("scale", "deployment", rev.DeploymentName(), "--replicas=0")
+		s.Eventually("no pod is left", func() bool { return len(rev.Pods()) == 0 })
+		plugin(t, s, "release", "--all").prints("nothing to release")
+		plugin(t, s, release...).prints("app-00001 is released")
+		rev.WaitReadyPods(1)
+		rev.MustServe()
+	}
 }
 
 func TestPluginForcesAReleaseWithNoController(t *testing.T) {

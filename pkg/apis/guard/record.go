@@ -23,7 +23,7 @@ const (
 	StateCapped State = "capped"
 	// StateStopped is a hold at zero replicas.
 	StateStopped State = "stopped"
-	// StateRetrying is a revision that is back with its autoscaler and has yet to recover.
+	// StateRetrying is a revision that is being tried again and has yet to recover.
 	StateRetrying State = "retrying"
 )
 

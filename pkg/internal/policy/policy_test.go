@@ -202,6 +202,7 @@ func TestRules(t *testing.T) {
 		{"and no longer", snapshot(retrying(100), onTrial, func(s *Snapshot) { s.Failed, s.Unreachable = false, false }), "retry 1"},
 		{"nor past the progress deadline", snapshot(retrying(600), onTrial), "retry 1"},
 		{"nor in reserve", snapshot(retrying(100), onTrial, reserve), "retry 1"},
+		{"a stable pod does not cut it short", snapshot(retrying(100), onTrial, serving(1), func(s *Snapshot) { s.Pods.Stable = ago(40) }), "retry 1, trial until 8m20s"},
 		{"a trial can fail", snapshot(retrying(5), onTrial, failed(3, cpu)), "Stopped: stopped at 0, retry in 1m0s, fail"},
 		{"an established revision needs none", snapshot(held(0, cpu, 30), onTrial, established), "Retrying: retry 1"},
 		{"nor does one pod", snapshot(held(0, cpu, 30), onTrial, func(s *Snapshot) { s.MinScale = 1 }), "Retrying: retry 1"},

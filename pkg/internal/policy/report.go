@@ -23,6 +23,7 @@ const (
 	reportInterval = 2 * time.Second
 
 	clockTime = "15:04:05Z"
+	trialSaid = "on trial until a pod is Ready"
 
 	// HoldSaid reads these in messages that an earlier release may have written.
 	stoppedPrefix = "Scaled to zero: "
@@ -130,6 +131,8 @@ func Message(s Snapshot, v Verdict) string {
 		return facts + ". " + rolling
 	case v.Record == nil:
 		return facts
+	case v.Trial:
+		return facts + retryingSince + v.Record.RetriedAt.UTC().Format(clockTime) + ", " + trialSaid
 	case !v.Record.Held():
 		return facts + retryingSince + v.Record.RetriedAt.UTC().Format(clockTime)
 	}
@@ -147,6 +150,14 @@ func Message(s Snapshot, v Verdict) string {
 		facts += ". The storm goes on: the Deployment is rolling, and a cap does not stop its new pods"
 	}
 	return action + facts + ". " + whatNext(s, v.Record)
+}
+
+// RetryMessage tells of the retry that a verdict's record has last begun.
+func RetryMessage(v Verdict) string {
+	if v.Trial {
+		return fmt.Sprintf("Retry %d: %s", v.Record.Retries, trialSaid)
+	}
+	return fmt.Sprintf("Retry %d: handed back to its autoscaler", v.Record.Retries)
 }
 
 func whatNext(s Snapshot, record *guard.Record) string {

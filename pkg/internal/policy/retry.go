@@ -66,7 +66,7 @@ func retry(s Snapshot, record *guard.Record, now time.Time) Verdict {
 
 // followRetry watches a revision that is back with its autoscaler.
 func followRetry(s Snapshot, now time.Time) Verdict {
-	if !s.Pods.Stable.Before(s.Record.CountedUntil) {
+	if !s.Pods.Stable.Before(s.Record.CountedUntil) && !OnTrial(s, now) {
 		return Verdict{Step: StepRecovered}
 	}
 	if tripped(s, now) {
@@ -89,6 +89,11 @@ func followRetry(s Snapshot, now time.Time) Verdict {
 	default:
 		return Verdict{Record: s.Record}
 	}
+}
+
+// OnTrial reports whether the retry in the snapshot's record still keeps the autoscaler away.
+func OnTrial(s Snapshot, now time.Time) bool {
+	return now.Before(trialEnd(s, s.Record))
 }
 
 // trialEnd is until when a retry keeps the autoscaler away, or zero. Knative ignores the min-scale

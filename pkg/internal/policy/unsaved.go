@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -91,7 +90,7 @@ func (u *Unsaved) KeepDead(v Verdict) int {
 // may be an earlier leader's, of which the only sign is pods that have lately failed when this one
 // first looks. Once it is due, it stays so until Woken.
 func (u *Unsaved) WakeDue(s Snapshot, v Verdict) bool {
-	inherited := !u.led && s.Settings.Mode == config.Enforce && slices.ContainsFunc(s.Pods.Failures, endsPods)
+	inherited := !u.led && s.Settings.Mode == config.Enforce && len(s.Pods.Failures) > 0
 	u.led, u.owesWake = true, u.owesWake || inherited || s.ReleaseAsked
 	return u.owesWake && !v.Record.Held()
 }

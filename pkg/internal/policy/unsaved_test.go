@@ -37,6 +37,13 @@ func TestAnUnsavedHoldSpacesItsAttempts(t *testing.T) {
 	}
 }
 
+func TestAStopForRestartsIsInheritedToo(t *testing.T) {
+	var u Unsaved
+	if !u.WakeDue(snapshot(crashing(1, 5)), Verdict{}) {
+		t.Error("a new leader does not look")
+	}
+}
+
 func TestEachLeadershipLooksOnceForAnInheritedStop(t *testing.T) {
 	littered := snapshot(failed(1, failure.OutOfCPU))
 	var u Unsaved

@@ -112,7 +112,7 @@ func (p *pass) tellStep(ctx context.Context) {
 	eventType, message := corev1.EventTypeNormal, ""
 	switch v.Step {
 	case policy.StepRetrying:
-		message = fmt.Sprintf("Retry %d: handed back to its autoscaler", v.Record.Retries)
+		message = policy.RetryMessage(v)
 	case policy.StepRecovered:
 		message = "Its pods no longer fail: the hold is over"
 	case policy.StepReleased:

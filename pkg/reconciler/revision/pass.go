@@ -58,11 +58,11 @@ func (p *pass) run(ctx context.Context) error {
 
 // urgent reports whether the verdict can go ahead on the caches' word. That saves a round trip, and
 // in a storm a round trip is a pod. It takes a hold with a new record, since storing that fails if
-// the cached one is behind. And a new hold must rest on failures, not on the cached scale alone.
+// the cached one is behind. And a new hold must not rest on a cached scale of zero.
 func (p *pass) urgent() bool {
 	record := p.verdict.Record
 	return record.Held() && p.objects.Autoscaler != nil && !p.objects.HasRecord(record) &&
-		(p.snapshot.Record.Held() || len(p.snapshot.Pods.Failures) > 0)
+		(p.snapshot.Record.Held() || p.snapshot.Replicas > 0)
 }
 
 func (p *pass) decide() {

@@ -196,16 +196,29 @@ func TestAStaleRecordDoesNotStopAReleasedRevision(t *testing.T) {
 }
 
 func TestAStaleScaleDoesNotEndARetry(t *testing.T) {
-	f := newFixture(t)
-	waitForRetry(f)
-	atZero := f.live().Deployment
-	f.reconcile()
+	for failures := range 2 {
+		f := newFixture(t)
+		waitForRetry(f)
+		atZero := f.live().Deployment
+		f.reconcile()
 
-	f.now = f.now.Add(time.Minute)
-	f.sync()
-	f.must(f.informers.Deployments.GetStore().Update(atZero))
-	if f.reconcileCached(); f.state() != "replicas=1 retrying failed=OutOfCPU" {
-		t.Errorf("state is %q", f.state())
+		f.now = f.now.Add(time.Minute)
+		f.fail(failures, failure.OutOfCPU)
+		f.sync()
+		f.must(f.informers.Deployments.GetStore().Update(atZero))
+		if f.reconcileCached(); f.state() != "replicas=1 retrying failed=OutOfCPU" {
+			t.Errorf("after %d failures, state is %q", failures, f.state())
+		}
+	}
+}
+
+func TestATrialIsToldAsOne(t *testing.T) {
+	f := newFixture(t, func(o *hold.Objects) { o.Autoscaler.Annotations[autoscaling.MinScaleAnnotationKey] = "3" })
+	waitForRetry(f)
+	f.told()
+	f.reconcile()
+	if event := <-f.events.Events; !strings.Contains(event, "Retry 1: on trial") {
+		t.Errorf("the Event is %q", event)
 	}
 }
 

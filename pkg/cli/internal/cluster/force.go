@@ -33,7 +33,8 @@ func (c *Client) Marked(o hold.Objects) bool {
 
 // Force does the controller's part of a release, and leaves nothing of the guard's on a revision:
 // with no controller, nobody would keep its condition true. Each revision may take up to timeout.
-func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
+// If the user has named them, all that are Releasable are released.
+func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, timeout time.Duration) []Outcome {
 	outcomes := make([]Outcome, len(objects))
 	unsettled := make([]bool, len(objects))
 	for i, o := range objects {
@@ -45,13 +46,13 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time
 			if !unsettled[i] {
 				return
 			}
-			wrote, err := c.handBack(ctx, objects[i], timeout)
+			wrote, err := c.handBack(ctx, objects[i], named, timeout)
 			switch unsettled[i] = wrote && err == nil && round < maxRounds; {
 			case err != nil:
 				outcomes[i].fail(err)
 			case wrote && round == maxRounds:
 				outcomes[i].fail(errors.New("something keeps putting the guard's marks back: its controller, or a held class in the service's template"))
-			case wrote && outcomes[i].Was != "":
+			case wrote && (outcomes[i].Was != "" || named && objects[i].Stranded()):
 				outcomes[i].Result = Released
 			case wrote:
 				outcomes[i].Result = Cleaned
@@ -65,15 +66,22 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time
 }
 
 // handBack tries until its writes rest on objects that were current.
-func (c *Client) handBack(ctx context.Context, o hold.Objects, timeout time.Duration) (wrote bool, err error) {
+func (c *Client) handBack(ctx context.Context, o hold.Objects, named bool, timeout time.Duration) (wrote bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for delay := pollInterval / 10; ; delay = min(2*delay, settleTime) {
-		if o, err = c.Refresh(ctx, o); err != nil || !c.Marked(o) {
+		switch o, err = c.Refresh(ctx, o); {
+		case err != nil:
 			return wrote, err
+		case c.Marked(o):
+			err = c.erase(ctx, &o)
+		case named && o.Stranded():
+			err = c.Enforce(ctx, &o, hold.WakePlan())
+		default:
+			return wrote, nil
 		}
 		wrote = true
-		switch err = c.erase(ctx, &o); {
+		switch {
 		case apierrs.IsInternalError(err):
 			return wrote, fmt.Errorf("%w; %s", err, checkWebhook)
 		// A hold's writes have a short deadline of their own, which a busy cluster can miss.

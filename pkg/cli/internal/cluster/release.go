@@ -65,6 +65,12 @@ func (c *Client) Held(o hold.Objects) bool {
 	return diagnosis.HoldOf(o, c.Now()) != "" || !o.Stored(nil) || releaseAsked(o)
 }
 
+// Releasable also takes in a stop that left no trace but its scale. A person may have set that
+// scale, so it is only for a revision that the user has named.
+func (c *Client) Releasable(o hold.Objects) bool {
+	return c.Held(o) || o.Stranded()
+}
+
 func releaseAsked(o hold.Objects) bool {
 	return o.Snapshot(config.Settings{}, nil).ReleaseAsked
 }
@@ -73,7 +79,7 @@ func releaseAsked(o hold.Objects) bool {
 func (c *Client) Release(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
 	outcomes := make([]Outcome, len(objects))
 	inParallel(len(objects), func(i int) {
-		if outcomes[i] = c.outcomeFor(objects[i]); !c.Held(objects[i]) {
+		if outcomes[i] = c.outcomeFor(objects[i]); !c.Releasable(objects[i]) {
 			outcomes[i].Result = NotHeld
 		} else if err := c.ask(ctx, objects[i]); err != nil {
 			outcomes[i].fail(err)
@@ -116,7 +122,7 @@ func (c *Client) ask(ctx context.Context, o hold.Objects) error {
 		return nil
 	}
 	restarts, sure := annotationRestartsPods(o)
-	if restarts && diagnosis.HoldOf(o, c.Now()) != guard.StateStopped {
+	if restarts && diagnosis.HoldOf(o, c.Now()) != guard.StateStopped && !o.Stranded() {
 		if o.Autoscaler != nil {
 			if err := c.deleteRecord(ctx, o); !apierrs.IsForbidden(err) {
 				return err

@@ -42,7 +42,7 @@ func (r *Revision) Actions(events []corev1.Event) []Action {
 		}
 	}
 	if record := r.Snapshot.Record; record != nil {
-		fillIn(record.RetriedAt, policy.StepRetrying, fmt.Sprintf("Retry %d: handed back to its autoscaler", record.Retries))
+		fillIn(record.RetriedAt, policy.StepRetrying, policy.RetryMessage(r.verdict))
 		if record.Replicas == 0 {
 			fillIn(record.HeldAt, policy.StepStopped, "Scaled to zero")
 		} else {

@@ -38,6 +38,9 @@ type Revision struct {
 	Uncounted []guard.Tally
 	// Problems are the annotations that the guard ignores, and why.
 	Problems []string
+
+	// verdict is the one that the objects stand under, not the controller's next.
+	verdict policy.Verdict
 }
 
 // Diagnose judges a revision under the cluster's settings.
@@ -59,7 +62,8 @@ func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision 
 	r.Snapshot = subject.Snapshot(settings, record)
 	reported := r.Snapshot.Reported
 	r.Snapshot.Pods = summarize(subject.Pods, settings, accountedFor(record, reported), now)
-	r.Causes = policy.Causes(r.Snapshot, policy.Verdict{Record: record})
+	r.verdict = policy.Verdict{Record: record, Trial: policy.OnTrial(r.Snapshot, now)}
+	r.Causes = policy.Causes(r.Snapshot, r.verdict)
 	r.Counted = r.Causes
 	if record.Held() {
 		r.Counted = ledger.Merge(record.Causes, policy.Causes(r.Snapshot, policy.Verdict{}))
@@ -140,7 +144,7 @@ func uncounted(pods []Pod, counted []guard.Tally) []guard.Tally {
 
 // Message is what the guard would say of the revision as it stands.
 func (r *Revision) Message() string {
-	return policy.Message(r.Snapshot, policy.Verdict{Record: r.Snapshot.Record})
+	return policy.Message(r.Snapshot, r.verdict)
 }
 
 // Next is the end of that message: what comes next, if anything is planned.
