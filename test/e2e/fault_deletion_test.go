@@ -3,10 +3,13 @@
 package e2e
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
@@ -74,12 +77,30 @@ func TestRevisionIsDeletedAndMadeAgain(t *testing.T) {
 			t.Errorf("The new revision was held for %d failures, having made %d pods. Want 3 or more, all its own", counted, made)
 		}
 
+		stopped, healedAt := f.Get().Status, time.Now()
 		f.service.Heal()
 		replace()
-		untouched := f.freeState()
-		untouched.PodsHealthy = ""
-		f.waitFor("serving, with no trace of the one before it", untouched)
+		// Serving answers a conflict by writing its stale status to whichever Revision has the name.
+		// So the new one sometimes inherits the mark, and here it always does.
+		f.s.Eventually("the new revision has the status of the old", func() bool {
+			rev := f.Get()
+			rev.Status = stopped
+			_, err := f.s.Serving.ServingV1().Revisions(f.s.Namespace).UpdateStatus(t.Context(), rev, metav1.UpdateOptions{})
+			if !apierrors.IsConflict(err) {
+				f.s.Must(err)
+			}
+			return err == nil
+		})
+		f.s.Eventually("the new revision is free", func() bool {
+			got := f.state()
+			// Another stale write can erase the condition before the guard has seen it.
+			got.PodsHealthy = cmp.Or(got.PodsHealthy, corev1.ConditionTrue)
+			return got == f.freeState()
+		})
 		f.MustServe()
+		if n := f.scaleWrites(healedAt); n > 0 {
+			t.Errorf("The guard scaled the healthy revision %d times, want never", n)
+		}
 	})
 }
 
