@@ -53,8 +53,8 @@ func TestCoreRetriedRevisionTakesNoTrafficBelowItsMinScale(t *testing.T) {
 			second.WaitReadyPods(1)
 			second.WaitReplicas(3)
 			second.WaitState(rig.NotHeld)
-			// For the hpa class, Knative counts pods that are not Ready towards min-scale, guard or no guard.
-			if name == "kpa" {
+			// Guard or no guard, one Ready pod is enough for the hpa class, and for any class on Knative 1.19.
+			if name == "kpa" && s.Knative != "1.19" {
 				if history := second.History(); slices.ContainsFunc(history.Ready, func(r rig.ReadyState) bool { return r.Status == corev1.ConditionTrue }) {
 					t.Fatalf("It turned Ready with one pod of three: %+v", history)
 				}
