@@ -122,6 +122,13 @@ func (w *world) add(o runtime.Object) { w.must(w.kube.Tracker().Add(o)) }
 
 func (w *world) clients() hold.Clients { return hold.Clients{Kube: w.kube, Serving: w.serving} }
 
+// live reads a revision's objects again.
+func (w *world) live(o hold.Objects) hold.Objects {
+	o, err := w.clients().Refresh(w.t.Context(), o)
+	w.must(err)
+	return o
+}
+
 func (w *world) runAs(program string, args ...string) result {
 	p := &plugin{connect: func() (*cluster.Client, error) {
 		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil

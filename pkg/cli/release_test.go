@@ -109,8 +109,7 @@ func TestForceLeavesNothingOfTheGuards(t *testing.T) {
 	w.run("release", "--all", "-A", "--force").ok("demo/stopped-1 was stopped, and is released", "capped-1 was capped", "corrupt-1 was stopped",
 		"recovered-1 was not held", "mistyped-1 was not held", "!fine-1", "!warning")
 	for _, before := range all {
-		o, err := w.clients().Refresh(t.Context(), before)
-		w.must(err)
+		o := w.live(before)
 		_, asked := o.Revision.Annotations[guard.ReleaseAnnotation]
 		if status := o.Revision.Status; asked || !o.HasRecord(nil) || o.ClassHeld() || o.Replicas() == 0 ||
 			status.GetCondition(guard.ConditionPodsHealthy) != nil || status.GetCondition(servingv1.RevisionConditionReady).IsFalse() {
@@ -131,22 +130,17 @@ func TestAStopWithNoRecordIsReleasedByNameOnly(t *testing.T) {
 	}
 	forced := w.revision("forced-1", stranded, reported(corev1.ConditionTrue, "", ""))
 	asked := w.revision("asked-1", stranded)
-	read := func(o hold.Objects) hold.Objects {
-		o, err := w.clients().Refresh(t.Context(), o)
-		w.must(err)
-		return o
-	}
 
 	w.run("release", "--all", "--force").ok("forced-1 was not held")
-	if read(forced).Replicas() != 0 {
+	if w.live(forced).Replicas() != 0 {
 		t.Error("--all wakes a Deployment that someone else may have left at zero")
 	}
 	w.run("release", "forced-1", "--force").ok("forced-1 is released")
-	if read(forced).Replicas() != 1 {
+	if w.live(forced).Replicas() != 1 {
 		t.Error("It is left at zero")
 	}
 	w.run("release", "asked-1", "--timeout=1ms").fails("the request stands")
-	if read(asked).Revision.Annotations[guard.ReleaseAnnotation] != guard.ReleaseNow {
+	if w.live(asked).Revision.Annotations[guard.ReleaseAnnotation] != guard.ReleaseNow {
 		t.Error("The controller is not asked")
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
@@ -82,15 +81,7 @@ func TestRevisionIsDeletedAndMadeAgain(t *testing.T) {
 		replace()
 		// Serving answers a conflict by writing its stale status to whichever Revision has the name.
 		// So the new one sometimes inherits the mark, and here it always does.
-		f.s.Eventually("the new revision has the status of the old", func() bool {
-			rev := f.Get()
-			rev.Status = stopped
-			_, err := f.s.Serving.ServingV1().Revisions(f.s.Namespace).UpdateStatus(t.Context(), rev, metav1.UpdateOptions{})
-			if !apierrors.IsConflict(err) {
-				f.s.Must(err)
-			}
-			return err == nil
-		})
+		f.SetStatus(stopped)
 		f.s.Eventually("the new revision is free", func() bool {
 			got := f.state()
 			// Another stale write can erase the condition before the guard has seen it.

@@ -86,10 +86,14 @@ func survivors(s Snapshot, record *guard.Record) int32 {
 		}
 	}
 	return s.countPods(func(p ledger.LivePod) bool {
-		if blamed.Has(p.Node) {
-			return p.Ready || p.WasReady || p.Admitted && !failsAdmitted.Has(p.Node)
+		switch {
+		case p.Ready || p.WasReady:
+			return true
+		case blamed.Has(p.Node):
+			return p.Admitted && !failsAdmitted.Has(p.Node)
+		default:
+			return blamed.Len() > 0 && p.Node != ""
 		}
-		return p.Ready || p.WasReady || blamed.Len() > 0 && p.Node != ""
 	})
 }
 

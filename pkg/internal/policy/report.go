@@ -131,10 +131,12 @@ func Message(s Snapshot, v Verdict) string {
 		return facts + ". " + rolling
 	case v.Record == nil:
 		return facts
-	case v.Trial:
-		return facts + retryingSince + v.Record.RetriedAt.UTC().Format(clockTime) + ", " + trialSaid
 	case !v.Record.Held():
-		return facts + retryingSince + v.Record.RetriedAt.UTC().Format(clockTime)
+		facts += retryingSince + v.Record.RetriedAt.UTC().Format(clockTime)
+		if v.Trial {
+			facts += ", " + trialSaid
+		}
+		return facts
 	}
 
 	action := stoppedPrefix

@@ -262,6 +262,15 @@ func (r *Revision) Annotate(key, value string) {
 	}))
 }
 
+// SetStatus overwrites the Revision's status.
+func (r *Revision) SetStatus(status servingv1.RevisionStatus) {
+	r.s.t.Helper()
+	revisions := r.s.Serving.ServingV1().Revisions(r.s.Namespace)
+	r.s.Must(modify(r.s.ctx, r.Name, revisions.Get, revisions.UpdateStatus, func(revision *servingv1.Revision) {
+		revision.Status = status
+	}))
+}
+
 // Release asks for a release, and waits until the guard has removed the annotation.
 func (r *Revision) Release() {
 	r.s.t.Helper()
