@@ -65,7 +65,11 @@ func TestIncidentRebootDaemonLeavesNodesCordoned(t *testing.T) {
 		node.Drain()
 	}
 	// Other tests cordon nodes too, and a message names only the first few.
-	waitFailing(s, rev, "NodesCordoned", "4 pods cannot be scheduled", "were unschedulable", "kubectl uncordon", " are cordoned")
+	waitFailing(s, rev, "NodesCordoned", "cannot be scheduled", "were unschedulable", "kubectl uncordon", " are cordoned")
+	// Serving now ignores min-scale, so its autoscaler may have left fewer than four.
+	s.Eventually("the message counts the pods that wait", func() bool {
+		return strings.HasPrefix(rev.Condition(guard.ConditionPodsHealthy).Message, fmt.Sprint(len(rev.Pods()), " pod"))
+	})
 
 	s.Nodes[0].Uncordon()
 	rev.WaitReadyPods(4)

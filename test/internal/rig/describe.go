@@ -14,31 +14,19 @@ import (
 // describedItems bounds each list in a description.
 const describedItems = 12
 
-// Describe gives the state of the scenario. A failed test prints it.
+// Describe gives the state of the scenario. A failed test prints it. What matters most comes last,
+// since a CI system may show only the end.
 func (s *Scenario) Describe() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "State of namespace %s:\n", s.Namespace)
-	revisions, err := s.Serving.ServingV1().Revisions(s.Namespace).List(s.ctx, metav1.ListOptions{})
-	if err != nil {
-		return b.String() + err.Error()
+	s.describeGuard(&b)
+	s.describeRevisions(&b)
+	if s.waitedInVain != "" {
+		fmt.Fprintf(&b, "The test gave up waiting until %s\n", s.waitedInVain)
 	}
-	for _, revision := range lastItems(revisions.Items) {
-		rev := &Revision{s: s, Name: revision.Name}
-		pa := rev.PodAutoscaler()
-		fmt.Fprintf(&b, "Revision %s (%s): %d replicas, class %s\n",
-			rev.Name, revision.GetRoutingState(), rev.Replicas(), pa.Annotations[autoscaling.ClassAnnotationKey])
-		for _, c := range revision.Status.Conditions {
-			fmt.Fprintf(&b, "  %s=%s %s %s\n", c.Type, c.Status, c.Reason, c.Message)
-		}
-		fmt.Fprintf(&b, "  record: %.1000s\n  history: %+v\n", pa.Annotations[guard.HoldAnnotation], rev.History())
-		for _, pod := range lastItems(rev.Pods()) {
-			fmt.Fprintf(&b, "  pod %s\n", describePod(&pod))
-		}
-	}
-	b.WriteString("The guard's last writes:\n")
-	for _, call := range lastItems(s.GuardWrites()) {
-		fmt.Fprintf(&b, "  %s %s\n", call.Time.Format("15:04:05.000"), call)
-	}
+	return b.String()
+}
+
+func (s *Scenario) describeGuard(b *strings.Builder) {
 	b.WriteString("The guard's last log lines about this namespace:\n")
 	var lines []string
 	for line := range strings.Lines(s.GuardLog()) {
@@ -47,9 +35,34 @@ func (s *Scenario) Describe() string {
 		}
 	}
 	for _, line := range lastItems(lines) {
-		fmt.Fprintf(&b, "  %.600s\n", line)
+		fmt.Fprintf(b, "  %.600s\n", line)
 	}
-	return b.String()
+	b.WriteString("The guard's last writes:\n")
+	for _, call := range lastItems(s.GuardWrites()) {
+		fmt.Fprintf(b, "  %s %s\n", call.Time.Format("15:04:05.000"), call)
+	}
+}
+
+func (s *Scenario) describeRevisions(b *strings.Builder) {
+	fmt.Fprintf(b, "State of namespace %s:\n", s.Namespace)
+	revisions, err := s.Serving.ServingV1().Revisions(s.Namespace).List(s.ctx, metav1.ListOptions{})
+	if err != nil {
+		fmt.Fprintln(b, err)
+		return
+	}
+	for _, revision := range lastItems(revisions.Items) {
+		rev := &Revision{s: s, Name: revision.Name}
+		pa := rev.PodAutoscaler()
+		fmt.Fprintf(b, "Revision %s (%s, %s): %d replicas, class %s\n",
+			rev.Name, revision.GetRoutingState(), pa.Spec.Reachability, rev.Replicas(), pa.Annotations[autoscaling.ClassAnnotationKey])
+		for _, pod := range lastItems(rev.Pods()) {
+			fmt.Fprintf(b, "  pod %s\n", describePod(&pod))
+		}
+		for _, c := range revision.Status.Conditions {
+			fmt.Fprintf(b, "  %s=%s %s %s\n", c.Type, c.Status, c.Reason, c.Message)
+		}
+		fmt.Fprintf(b, "  record: %.1000s\n  history: %+v\n", pa.Annotations[guard.HoldAnnotation], rev.History())
+	}
 }
 
 func describePod(pod *corev1.Pod) string {

@@ -30,6 +30,7 @@ type Scenario struct {
 	services     map[string]*Service
 	allowDenials bool
 	described    bool
+	waitedInVain string
 }
 
 // Parallel starts a scenario that runs beside others. It must touch nothing that they share.

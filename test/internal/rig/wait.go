@@ -34,6 +34,7 @@ func (s *Scenario) Eventually(what string, holds func() bool) {
 func (s *Scenario) Within(limit time.Duration, what string, holds func() bool) {
 	s.t.Helper()
 	if !poll(limit, holds) {
+		s.waitedInVain = what
 		s.t.Fatalf("Waited %v in vain until %s", limit, what)
 	}
 }
