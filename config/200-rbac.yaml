@@ -15,9 +15,10 @@ metadata:
   labels:
     app.kubernetes.io/name: revision-guard
 rules:
+  # 100-admission-policy.yaml narrows patch, here and for the webhook's configuration.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create, patch]
@@ -60,6 +61,13 @@ rules:
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [get, patch]
+  - apiGroups: [revisionguard.dev]
+    resources: [revisionhealths]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [revision-guard-webhook]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -87,6 +95,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [revision-guard-webhook]
+    verbs: [list, watch, update]
   # Kubernetes cannot limit create to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -24,6 +24,9 @@ rules:
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers]
     verbs: [get, list, watch]
+  - apiGroups: [revisionguard.dev]
+    resources: [revisionhealths]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

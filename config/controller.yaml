@@ -67,6 +67,13 @@ spec:
               containerPort: 8080
             - name: metrics
               containerPort: 9090
+            - name: https-webhook
+              containerPort: 8443
+          # The API server must stop calling a pod before it goes, or new pods wait out the webhook's timeout.
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           # Sized for 2,000 revisions and 20,000 pods: see docs/performance.md. The guard asks for
           # ephemeral storage so that it is not the first to be evicted from a full node.
           resources:
@@ -92,6 +99,8 @@ spec:
             httpGet:
               path: /readiness
               port: probes
+            # A replica that hangs costs each new pod a second until it leaves the webhook's Service.
+            periodSeconds: 2
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -3,7 +3,7 @@
 #
 # Puts the pinned version of each program into .cache/bin. It comes from conda-forge (Prometheus'
 # programs: from apt), else from its maker's release, checked against the checksum file of that release.
-# ko and go-licenses can be built from their modules, which Go checks against its checksum database.
+# ko, controller-gen and go-licenses can be built from their modules, which Go checks against its checksum database.
 #
 #   TOOL_SOURCE=download   skip conda-forge and apt
 #   TOOL_SOURCE=path       take what is on PATH, whatever its version
@@ -41,6 +41,7 @@ pin() {
     prometheus) version=3.5.0 package='' debs=prometheus ;;
     alertmanager) version=0.28.1 package='' debs=prometheus-alertmanager ;;
     golangci-lint) version=2.12.2 package=golangci-lint ;;
+    controller-gen) version=0.19.0 package= ;;
     go-licenses) version=2.0.1 package=go-licenses ;;
     *) fail "unknown program $program: see pin in $0 for the known ones" ;;
   esac
@@ -148,6 +149,8 @@ from_release() {
         "golangci-lint-$version-linux-$arch.tar.gz" "golangci-lint-$version-checksums.txt" ;;
     go-licenses)
       from_module github.com/google/go-licenses/v2 ;;
+    controller-gen)
+      from_module sigs.k8s.io/controller-tools/cmd/controller-gen ;;
   esac
 }
 

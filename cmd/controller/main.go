@@ -17,6 +17,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli"
 	"revisionguard.dev/revision-guard/pkg/reconciler/node"
 	"revisionguard.dev/revision-guard/pkg/reconciler/revision"
+	"revisionguard.dev/revision-guard/pkg/webhook"
 )
 
 // The default of 5 requests a second would make the holds of many storms queue up.
@@ -52,5 +53,5 @@ func main() {
 	if err := preflight(ctx, kubernetes.NewForConfigOrDie(cfg), system.Namespace()); err != nil {
 		log.Fatal(err)
 	}
-	sharedmain.MainWithConfig(ctx, guard.Component, cfg, node.Beside(revision.NewController))
+	sharedmain.MainWithConfig(ctx, guard.Component, cfg, webhook.Beside(node.Beside(revision.NewController), revision.Advisor))
 }

@@ -30,8 +30,7 @@ type right struct {
 
 // rights are those of config/200-rbac.yaml, as a test checks.
 var rights = []right{
-	{resource: "pods", verbs: []string{"list", "watch"}},
-	{resource: "pods", verbs: []string{"delete"}, optional: true},
+	{resource: "pods", verbs: []string{"get", "list", "watch", "patch", "delete"}},
 	{resource: "events", verbs: []string{"list", "create", "patch"}, optional: true},
 	{resource: "nodes", verbs: []string{"list", "watch"}},
 	{resource: "namespaces", verbs: []string{"list", "watch"}},
@@ -46,7 +45,10 @@ var rights = []right{
 	{group: "autoscaling.internal.knative.dev", resource: "podautoscalers", verbs: []string{"get", "list", "watch", "patch"}},
 	{group: "autoscaling.internal.knative.dev", resource: "podautoscalers/status", verbs: []string{"patch"}},
 	{group: "keda.sh", resource: "scaledobjects", verbs: []string{"get", "patch"}, optional: true},
+	{group: "revisionguard.dev", resource: "revisionhealths", verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
+	{group: "admissionregistration.k8s.io", resource: "mutatingwebhookconfigurations", name: guard.WebhookName, verbs: []string{"list", "watch", "patch"}},
 	{resource: "configmaps", verbs: []string{"get", "list", "watch"}, ownNamespace: true},
+	{resource: "secrets", name: guard.WebhookName, verbs: []string{"list", "watch", "update"}, ownNamespace: true},
 	{group: "coordination.k8s.io", resource: "leases", verbs: []string{"create"}, ownNamespace: true},
 	{group: "coordination.k8s.io", resource: "leases", name: guard.LeaseName, verbs: []string{"get", "update"}, ownNamespace: true},
 	{group: "coordination.k8s.io", resource: "leases", name: guard.LeaseName, verbs: []string{"delete"}, ownNamespace: true, optional: true},

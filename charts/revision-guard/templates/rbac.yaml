@@ -1,3 +1,5 @@
+{{ include "revision-guard.file" (list . "100-admission-policy.yaml") }}
+---
 {{ include "revision-guard.file" (list . "200-rbac.yaml") }}
 {{- if .Values.rbac.aggregate }}
 ---

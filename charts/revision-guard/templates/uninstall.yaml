@@ -1,7 +1,7 @@
 {{- /* A hold outlives the controller. This stops it and releases everything, with the guard's own image and rights. */}}
 {{- $template := (include "revision-guard.deployment" . | fromYaml).spec.template }}
 {{- $namespace := include "revision-guard.namespace" . }}
-{{- $container := omit (first $template.spec.containers) "env" "ports" "startupProbe" "livenessProbe" "readinessProbe" }}
+{{- $container := omit (first $template.spec.containers) "env" "ports" "lifecycle" "startupProbe" "livenessProbe" "readinessProbe" }}
 {{- $_ := set $container "name" "shutdown" }}
 {{- $_ := set $container "args" (list "plugin" "shutdown" "--knative-namespace" $namespace) }}
 apiVersion: batch/v1

@@ -14,11 +14,9 @@ import (
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/injection"
 	"knative.dev/pkg/logging"
-	pkgreconciler "knative.dev/pkg/reconciler"
-	"knative.dev/pkg/system"
 	revisioninformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/revision"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/election"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
@@ -33,43 +31,9 @@ func Beside(construct injection.ControllerConstructor) injection.ControllerConst
 	return func(ctx context.Context, cmw configmap.Watcher) *controller.Impl {
 		other := construct(ctx, cmw)
 		r, impl := newController(ctx, cmw)
-		inner, ok := other.Reconciler.(electedReconciler)
-		if !ok {
-			logging.FromContext(ctx).Fatalf("%T takes part in no election", other.Reconciler)
-		}
-		other.Reconciler = &sharedElection{inner, r.setLeading}
+		election.Share(ctx, other, r.setLeading)
 		go func() { _ = impl.RunContext(ctx, 1) }() // Only an election could fail.
 		return other
-	}
-}
-
-// electedReconciler is all that a generated reconciler offers. Its own controller may ask for any of it.
-type electedReconciler interface {
-	controller.Reconciler
-	pkgreconciler.LeaderAware
-	IsLeaderFor(types.NamespacedName) bool
-}
-
-// sharedElection passes on what another reconciler is told of its leadership.
-type sharedElection struct {
-	electedReconciler
-	setLeading func(bool)
-}
-
-func (e *sharedElection) Promote(b pkgreconciler.Bucket, enqueue func(pkgreconciler.Bucket, types.NamespacedName)) error {
-	e.tell(b, true)
-	return e.electedReconciler.Promote(b, enqueue)
-}
-
-func (e *sharedElection) Demote(b pkgreconciler.Bucket) {
-	e.tell(b, false)
-	e.electedReconciler.Demote(b)
-}
-
-// tell picks one bucket, so that there is one budget even if there are several leaders.
-func (e *sharedElection) tell(b pkgreconciler.Bucket, leading bool) {
-	if b.Has(types.NamespacedName{Namespace: system.Namespace(), Name: guard.ConfigName}) {
-		e.setLeading(leading)
 	}
 }
 

@@ -1,0 +1,1 @@
+{{ include "revision-guard.file" (list . "300-webhook.yaml") }}

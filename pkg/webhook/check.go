@@ -1,0 +1,134 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	admissionlisters "k8s.io/client-go/listers/admissionregistration/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/util/retry"
+	kubeclient "knative.dev/pkg/client/injection/kube/client"
+	"knative.dev/pkg/controller"
+	secretinformer "knative.dev/pkg/injection/clients/namespacedkube/informers/core/v1/secret"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/reconciler"
+	"knative.dev/pkg/system"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+)
+
+const (
+	checkPeriod  = 5 * time.Second
+	checkTimeout = 10 * time.Second
+	// maxMisses in a row outlast a new certificate, and a new pod's way into the Service.
+	maxMisses = 3
+)
+
+// checker finds out whether the API server reaches the webhook, and tells the log, a metric and the Lease.
+type checker struct {
+	reconciler.LeaderAwareFuncs
+	logger         *zap.SugaredLogger
+	leases         coordinationclient.LeaseInterface
+	configurations admissionlisters.MutatingWebhookConfigurationLister
+	secrets        corelisters.SecretNamespaceLister
+
+	mu     sync.Mutex
+	state  guard.WebhookState
+	misses int
+}
+
+func newCheckController(ctx context.Context, configurations admissionlisters.MutatingWebhookConfigurationLister) *controller.Impl {
+	c := &checker{
+		LeaderAwareFuncs: reconciler.LeaderAwareFuncs{PromoteFunc: enqueueOnlyKey},
+		logger:           logging.FromContext(ctx),
+		leases:           kubeclient.Get(ctx).CoordinationV1().Leases(system.Namespace()),
+		configurations:   configurations,
+		secrets:          secretinformer.Get(ctx).Lister().Secrets(system.Namespace()),
+	}
+	if _, err := otel.GetMeterProvider().Meter("revisionguard.dev/revision-guard").Int64ObservableGauge("kn.revision_guard.webhook.reachable",
+		metric.WithDescription("1 if the API server reaches the webhook, else 0"), metric.WithInt64Callback(c.observe)); err != nil {
+		c.logger.Fatalf("Cannot set up metrics: %v", err)
+	}
+	return controller.NewContext(ctx, c, controller.ControllerOptions{WorkQueueName: "WebhookCheck", Logger: c.logger})
+}
+
+func (c *checker) Reconcile(ctx context.Context, key string) error {
+	if !c.IsLeaderFor(onlyKey) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.state, c.misses = "", 0
+		return controller.NewSkipKey(key)
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	// An error says nothing of the webhook: the API server never passes one of its errors on.
+	if answered, err := probe(ctx, c.leases); err != nil {
+		c.logger.Warnf("Cannot check the webhook: %v", err)
+	} else if err := c.publish(ctx, c.record(answered)); err != nil {
+		c.logger.Warnf("Cannot note the webhook's state on the Lease: %v", err)
+	}
+	return controller.NewRequeueAfter(checkPeriod)
+}
+
+// record counts one probe, and logs a change of state.
+func (c *checker) record(answered bool) guard.WebhookState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if answered {
+		if c.state != guard.WebhookReachable {
+			c.logger.Info("The API server reaches the webhook")
+		}
+		c.state, c.misses = guard.WebhookReachable, 0
+	} else if c.misses++; c.misses == maxMisses {
+		c.state = guard.WebhookUnreachable
+		c.logger.Errorf("The API server does not reach the webhook, so pods are neither steered nor paced. %s", c.fix())
+	}
+	return c.state
+}
+
+func (c *checker) fix() string {
+	if _, err := c.configurations.Get(guard.WebhookName); err != nil {
+		return fmt.Sprintf("MutatingWebhookConfiguration %s is missing: install the guard again", guard.WebhookName)
+	}
+	if _, err := c.secrets.Get(guard.WebhookName); err != nil {
+		return fmt.Sprintf("Secret %s is missing: install the guard again", guard.WebhookName)
+	}
+	return fmt.Sprintf("Check that Service %s has endpoints, and that firewalls and NetworkPolicies let the API server in on port %d", guard.WebhookName, port)
+}
+
+// publish writes the state on the Lease, which everyone may read. What the last leader found stays
+// until this one knows better.
+func (c *checker) publish(ctx context.Context, state guard.WebhookState) error {
+	if state == "" {
+		return nil
+	}
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		lease, err := c.leases.Get(ctx, guard.LeaseName, metav1.GetOptions{})
+		if err != nil || lease.Annotations[guard.WebhookAnnotation] == string(state) {
+			return err
+		}
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, guard.WebhookAnnotation, string(state))
+		_, err = c.leases.Update(ctx, lease, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// observe gives no value on a standby, or before the state is known.
+func (c *checker) observe(_ context.Context, o metric.Int64Observer) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch c.state {
+	case guard.WebhookReachable:
+		o.Observe(1)
+	case guard.WebhookUnreachable:
+		o.Observe(0)
+	}
+	return nil
+}

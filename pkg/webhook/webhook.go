@@ -1,0 +1,88 @@
+// Package webhook gates or steers each new pod of a revision, as an Advisor says. Every replica serves
+// it. The leader also keeps its certificate current, and checks that the API server reaches it.
+package webhook
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/configmap"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/injection"
+	secretinformer "knative.dev/pkg/injection/clients/namespacedkube/informers/core/v1/secret"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/reconciler"
+	pkgwebhook "knative.dev/pkg/webhook"
+	"knative.dev/pkg/webhook/certificates"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/election"
+	"revisionguard.dev/revision-guard/pkg/internal/pacing"
+)
+
+const (
+	// port is that of Knative's own webhook, so firewalls already allow it.
+	port = 8443
+	// gracePeriod is short because caches stop at SIGTERM, and only a closed connection sends the API
+	// server to the other replica. The pod's preStop sleep has taken it out of the Service by then.
+	gracePeriod = time.Millisecond
+)
+
+// Advisor says what to do with a new pod of a revision. The pod's creation waits for it, so it must
+// answer from memory, also while the caches are still filling. Any goroutine may call it.
+type Advisor func(namespace, revision string, uid types.UID) pacing.Treatment
+
+// Beside returns the constructor of another controller, which also runs the webhook under the same
+// Lease. It calls newAdvisor once, after construct and with the same context.
+func Beside(construct injection.ControllerConstructor, newAdvisor func(context.Context) Advisor) injection.ControllerConstructor {
+	return func(ctx context.Context, cmw configmap.Watcher) *controller.Impl {
+		elected := construct(ctx, cmw)
+		advise := newAdvisor(ctx)
+
+		ctx = logging.WithLogger(ctx, logging.FromContext(ctx).Named("webhook"))
+		ctx = pkgwebhook.WithOptions(ctx, pkgwebhook.Options{
+			ServiceName: guard.WebhookName, SecretName: guard.WebhookName, Port: port, GracePeriod: gracePeriod,
+		})
+		configurations := watchConfiguration(ctx)
+		runUnder(ctx, elected, certificates.NewController(ctx, cmw))
+		runUnder(ctx, elected, newBundleController(ctx, configurations))
+		runUnder(ctx, elected, newCheckController(ctx, configurations.Lister()))
+		go serve(ctx, advise)
+		return elected
+	}
+}
+
+// runUnder runs a leader-aware controller that leads whenever the elected one does.
+func runUnder(ctx context.Context, elected, follower *controller.Impl) {
+	leader := follower.Reconciler.(reconciler.LeaderAware)
+	// With that interface hidden, it holds no election of its own.
+	follower.Reconciler = struct{ controller.Reconciler }{follower.Reconciler}
+	election.Share(ctx, elected, func(leading bool) {
+		if leading {
+			_ = leader.Promote(reconciler.UniversalBucket(), follower.MaybeEnqueueBucketKey) // It only enqueues.
+		} else {
+			leader.Demote(reconciler.UniversalBucket())
+		}
+	})
+	go func() { _ = follower.RunContext(ctx, 1) }() // Only an election could fail.
+}
+
+// serve does not listen until it has read the certificate. A refused connection costs a pod nothing.
+func serve(ctx context.Context, advise Advisor) {
+	logger := logging.FromContext(ctx)
+	if !cache.WaitForCacheSync(ctx.Done(), secretinformer.Get(ctx).Informer().HasSynced) {
+		return
+	}
+	// Knative's server logs each request twice.
+	quiet := logger.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, logger.Level())))
+	server, err := pkgwebhook.New(logging.WithLogger(ctx, quiet), []any{&admitter{advise: advise, now: time.Now}})
+	if err == nil {
+		err = server.Run(ctx.Done())
+	}
+	if err != nil {
+		logger.Fatalf("Cannot serve the webhook: %v", err)
+	}
+}
