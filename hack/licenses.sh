@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Usage: hack/licenses.sh [--check]
 #
-# Writes the licence notices of every module that the released programs link into
-# the folder that ko puts in the image. With --check it writes nothing, and fails if they are out of date.
+# Writes the licence notices of every module that the released programs link into third_party, and
+# copies them for the image. With --check it writes nothing, and fails if either is out of date.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-out=cmd/controller/kodata/third_party/licenses
+out=third_party/licenses
+# ko puts this folder in the image. It holds copies, since ko 0.19 refuses a link that leaves it.
+kodata=cmd/controller/kodata
 
 fail() {
   echo "error: $*" >&2
@@ -43,7 +45,11 @@ find "$scratch/all" -type d -empty -delete
 
 if [[ $* == --check ]]; then
   diff -rq "$out" "$scratch/all" >&2 || fail "$out is out of date: run make licenses"
+  for original in LICENSE third_party; do
+    diff -rq "$original" "$kodata/$original" >&2 || fail "$kodata/$original is out of date: run make licenses"
+  done
 else
-  rm -rf "$out"
+  rm -rf "$out" "$kodata/third_party"
   cp -R "$scratch/all" "$out"
+  cp -R LICENSE third_party "$kodata"
 fi

@@ -42,7 +42,7 @@ pack_plugin() {
   local name=${plugin}_${VERSION}_${os}_$arch
   mkdir "$scratch/$name"
   CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o "$scratch/$name/" "./cmd/$plugin"
-  cp -R cmd/controller/kodata/. "$scratch/$name"
+  cp -R LICENSE third_party "$scratch/$name"
   if [[ $os == windows ]]; then
     (cd "$scratch" && zip -qrX "$out/$name.zip" "$name")
   else

@@ -155,12 +155,8 @@ func unpackImage(t *testing.T, imageName, version string) unpackedImage {
 	}
 	files := imageFiles(t, image)
 
-	const kodata = "cmd/controller/kodata/"
-	if string(files["/var/run/ko/LICENSE"]) != checkoutFile(t, "LICENSE") {
-		t.Errorf("The image's LICENSE is not the project's: copy that to %s", kodata)
-	}
-	notices := []string{"third_party/README.md"}
-	if err := fs.WalkDir(os.DirFS(filepath.Join(cluster.Root, kodata)), "third_party/licenses", func(path string, entry fs.DirEntry, err error) error {
+	notices := []string{"LICENSE"}
+	if err := fs.WalkDir(os.DirFS(cluster.Root), "third_party", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			notices = append(notices, path)
 		}
@@ -168,9 +164,12 @@ func unpackImage(t *testing.T, imageName, version string) unpackedImage {
 	}); err != nil {
 		t.Fatal(err)
 	}
+	if !slices.Contains(notices, "third_party/licenses/knative.dev/serving/pkg/LICENSE") {
+		t.Errorf("third_party lacks Serving's licence: it has %v", notices)
+	}
 	for _, notice := range notices {
-		if string(files["/var/run/ko/"+notice]) != checkoutFile(t, kodata+notice) {
-			t.Errorf("The image lacks %s", notice)
+		if string(files["/var/run/ko/"+notice]) != checkoutFile(t, notice) {
+			t.Errorf("The image lacks the checkout's %s: run make licenses", notice)
 		}
 	}
 
