@@ -8,16 +8,16 @@ WRAP ?=
 # Everything but the race-enabled tests is built as ko builds it, so one build cache serves all.
 GO := CGO_ENABLED=0 go
 
-.PHONY: help demo bench test test-unit test-e2e rig lint need-go need-kubectl
+.PHONY: help demo bench test test-unit test-e2e test-packaging rig lint need-go need-kubectl
 .PHONY: test-cluster release uninstall licenses check-licenses
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: rig ## Play a pod storm without the guard and with it
 	@$(GO) run -trimpath -exec '$(WRAP)' ./test/demo
 
-test: test-unit test-e2e ## Run all tests
+test: test-unit test-e2e ## Run all tests but those of test-packaging
 
 # It runs at a low priority, so that with make -j2 it takes only the time in which the rig waits.
 # The race detector needs its own build of every dependency, which is quicker with no inlining.
@@ -25,9 +25,21 @@ test-unit: need-go ## Run the tests that need no rig, with the race detector
 	@command -v "$$(go env CC)" >/dev/null || { echo "error: the race detector needs a C compiler: install gcc" >&2; exit 1; }
 	CGO_ENABLED=1 nice -n 19 go test -race -gcflags 'all=-l -dwarf=false' -ldflags -w -vet off -timeout 25m $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
+# The tests in these files try what is shipped, with ko, Helm, Prometheus and Alertmanager.
+PACKAGING_FILES := $(patsubst %,test/e2e/%_test.go,alerts chart ko owncluster release)
+PACKAGING_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/^\1$$/p' $(PACKAGING_FILES) | paste -sd '|' -)
+PACKAGING_TOOLS := prometheus alertmanager helm ko ko-0.18
+# RUN can pick any test, under either target.
+PICKED := $(filter-out .,$(value RUN))
+E2E = $(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 35m -parallel 8 -v -exec '$(WRAP)' ./test/e2e
+
 test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 an older Knative, KEDA=real its operator)
-	@hack/tools.sh promtool prometheus alertmanager helm ko ko-0.18
-	$(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 35m -parallel 8 -v -exec '$(WRAP)' -run '$(value RUN)' ./test/e2e
+	@hack/tools.sh promtool $(if $(PICKED),$(PACKAGING_TOOLS))
+	@$(E2E) $(if $(PICKED),-run '$(value RUN)',-skip '$(PACKAGING_TESTS)')
+
+test-packaging: rig ## Run the end-to-end tests of the image, the chart, the release and the alerts
+	@hack/tools.sh promtool $(PACKAGING_TOOLS)
+	@$(E2E) -run '$(if $(PICKED),$(value RUN),$(PACKAGING_TESTS))'
 
 bench: rig ## Measure the guard and print the table of docs/performance.md (RUN=regexp picks measures)
 	@$(GO) test -trimpath -vet off -c -o .cache/bin/reconciler.test ./pkg/reconciler/revision

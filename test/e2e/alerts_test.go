@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -75,6 +76,22 @@ scrape_configs: [{job_name: guard, static_configs: [{targets: [%q], labels: {nam
 	}
 }
 
+func TestAlertsAndDashboardPassPromtool(t *testing.T) {
+	t.Parallel()
+	panels := ruleGroup{Name: "dashboard"}
+	variables := strings.NewReplacer("$namespace", ".*")
+	for i, q := range dashboardQueries(t) {
+		panels.Rules = append(panels.Rules, query{Record: fmt.Sprint("panel", i), Expr: variables.Replace(q.Expr)})
+	}
+	panelRules, err := json.Marshal(ruleFile{[]ruleGroup{panels}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	promtool(t, "", "check", "rules", writeFile(t, dir, "rules.yaml", alertRules(t)), writeFile(t, dir, "panels.yaml", string(panelRules)))
+	promtool(t, "", "test", "rules", writeFile(t, dir, "tests.yaml", checkoutFile(t, "test/e2e/testdata/alerts_test.yaml")))
+}
+
 // inbox stands in for Slack and for webhooks.
 type inbox struct {
 	mu     sync.Mutex
@@ -110,7 +127,7 @@ func serve(t *testing.T, cmd *exec.Cmd) {
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &log, &log
 	if err := cmd.Start(); err != nil {
-		t.Fatalf("%v: make test-e2e fetches it", err)
+		t.Fatalf("%v: make test-packaging fetches it", err)
 	}
 	t.Cleanup(func() {
 		_ = cmd.Wait() // It was killed.

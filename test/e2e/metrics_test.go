@@ -189,21 +189,6 @@ func mustServeQueries(t *testing.T, page string, chosen func(query) bool) {
 	}
 }
 
-func TestMetricsAlertsAndDashboardPassPromtool(t *testing.T) {
-	panels := ruleGroup{Name: "dashboard"}
-	variables := strings.NewReplacer("$namespace", ".*")
-	for i, q := range dashboardQueries(t) {
-		panels.Rules = append(panels.Rules, query{Record: fmt.Sprint("panel", i), Expr: variables.Replace(q.Expr)})
-	}
-	panelRules, err := json.Marshal(ruleFile{[]ruleGroup{panels}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir := t.TempDir()
-	promtool(t, "", "check", "rules", writeFile(t, dir, "rules.yaml", alertRules(t)), writeFile(t, dir, "panels.yaml", string(panelRules)))
-	promtool(t, "", "test", "rules", writeFile(t, dir, "tests.yaml", checkoutFile(t, "test/e2e/testdata/alerts_test.yaml")))
-}
-
 func TestMetricsPodMonitorFindsTheGuard(t *testing.T) {
 	var monitor struct {
 		Metadata metav1.ObjectMeta
