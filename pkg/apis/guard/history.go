@@ -11,16 +11,18 @@ import (
 )
 
 const (
-	// HistoryAnnotation on a PodAutoscaler holds the History.
+	// HistoryAnnotation on a PodAutoscaler has a History that an earlier release stored.
 	HistoryAnnotation = AnnotationPrefix + "history"
 
 	// HistoryVersion is the version of History that this release writes.
 	HistoryVersion = 1
 )
 
-// History is a revision's last day: the JSON in HistoryAnnotation.
+// History is a revision's last day, as its RevisionHealth stores it.
 type History struct {
-	Version     int    `json:"version"`
+	// Version is that of this format.
+	Version int `json:"version"`
+	// RevisionUID is the revision that it was last written for.
 	RevisionUID string `json:"revisionUID"`
 	// CountedUntil is when it was written. It has all that happened up to then.
 	CountedUntil time.Time `json:"countedUntil"`
@@ -34,11 +36,13 @@ type History struct {
 
 // Action is something that the guard did, or in a dry run would have done.
 type Action struct {
+	// Time is when it happened.
 	Time time.Time `json:"time"`
 	// Reason is that of the guard's Event.
 	Reason string `json:"reason"`
 	// Count is above 1 if it stands for several. Time and Detail are then the last one's.
-	Count  int32  `json:"count"`
+	Count int32 `json:"count"`
+	// Detail says what was done, in one line.
 	Detail string `json:"detail"`
 }
 

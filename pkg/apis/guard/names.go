@@ -16,7 +16,7 @@ const (
 	// AnnotationPrefix is followed by a ConfigMap key to override that setting for one revision.
 	AnnotationPrefix = "revisionguard.dev/"
 
-	// HoldAnnotation on a PodAutoscaler holds the Record.
+	// HoldAnnotation on a PodAutoscaler has a Record that an earlier release stored.
 	HoldAnnotation = AnnotationPrefix + "hold"
 
 	// ReleaseAnnotation on a Revision, set to ReleaseNow, releases it with a clean slate.

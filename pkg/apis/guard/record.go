@@ -20,34 +20,43 @@ const maxRecordBytes = 64 << 10
 type State string
 
 const (
-	// StateCapped is a hold above zero replicas.
+	// StateHealthy is a revision with no failure that counts.
+	StateHealthy State = "healthy"
+	// StateFailing is one whose pods fail, and which has no hold.
+	StateFailing State = "failing"
+	// StateCapped is one whose new pods wait at a scheduling gate, while those that work go on.
 	StateCapped State = "capped"
-	// StateStopped is a hold at zero replicas.
+	// StateStopped is one that is kept at zero replicas.
 	StateStopped State = "stopped"
-	// StateRetrying is a revision that is being tried again and has yet to recover.
+	// StateRetrying is one that is being tried again and has yet to recover.
 	StateRetrying State = "retrying"
 )
 
-// Record is all that the guard stores about a revision: the JSON in HoldAnnotation.
+// Record is a revision's hold, as its RevisionHealth stores it.
 type Record struct {
-	Version     int    `json:"version"`
+	// Version is that of this format.
+	Version int `json:"version"`
+	// RevisionUID is the revision that is held.
 	RevisionUID string `json:"revisionUID"`
-	State       State  `json:"state"`
-	// Replicas is the scale of the hold or, while retrying, of the last hold.
+	// State is capped, stopped or retrying.
+	State State `json:"state"`
+	// Replicas is how many pods worked under the hold or, while retrying, under the last one.
 	Replicas int32 `json:"replicas"`
-	// Wanted is what the Deployment wanted when the revision last tripped. It is 0 if not known.
+	// Wanted is what the Deployment wanted when the revision last reached a limit. It is 0 if not known.
 	Wanted int32 `json:"wanted,omitempty"`
 	// HeldAt is when the latest hold began.
 	HeldAt time.Time `json:"heldAt"`
-	// Causes counts the failures up to CountedUntil, through all retries.
-	Causes       []Tally   `json:"causes"`
+	// Causes counts the failures up to countedUntil, through all retries.
+	Causes []Tally `json:"causes"`
+	// CountedUntil is the time of the last failure in causes.
 	CountedUntil time.Time `json:"countedUntil"`
-	// Retries counts the retries begun, the last of them at RetriedAt.
-	Retries   int32     `json:"retries"`
+	// Retries counts the retries begun since the wait last started over.
+	Retries int32 `json:"retries"`
+	// RetriedAt is when the last retry began.
 	RetriedAt time.Time `json:"retriedAt,omitzero"`
-	// TrialPods is how many pods the last retry added to the hold.
+	// TrialPods is how many pods the retry began with. It is absent once they have passed or failed.
 	TrialPods int32 `json:"trialPods,omitempty"`
-	// RetryAt is when the next retry is due. It is zero when none is planned.
+	// RetryAt is when the next retry is due. It is absent when none is planned.
 	RetryAt time.Time `json:"retryAt,omitzero"`
 	// Rollback is set once the guard has begun to move the revision's traffic to an older one.
 	Rollback *Rollback `json:"rollback,omitempty"`
@@ -55,8 +64,11 @@ type Record struct {
 
 // Rollback is the part of a Record that tells of moving the traffic to an older revision.
 type Rollback struct {
-	To    string        `json:"to"`
-	At    time.Time     `json:"at"`
+	// To is the revision that gets the traffic.
+	To string `json:"to"`
+	// At is when the rollback began.
+	At time.Time `json:"at"`
+	// State is moving, done or abandoned.
 	State RollbackState `json:"state"`
 }
 
@@ -77,7 +89,7 @@ func (r *Record) RollingBack() bool {
 	return r != nil && r.Rollback != nil && r.Rollback.State != RollbackAbandoned
 }
 
-// Held reports whether there is a record and it keeps the revision from its autoscaler.
+// Held reports whether there is a record and it is capped or stopped.
 func (r *Record) Held() bool {
 	return r != nil && r.State != StateRetrying
 }
@@ -134,6 +146,7 @@ func (r *Record) validate() error {
 
 // Tally counts a revision's failures of one cause on one node.
 type Tally struct {
+	// Cause is the way in which the pods failed, such as OutOfCPU.
 	Cause Cause `json:"cause"`
 	// Variant names a case of the cause that has its own blame or fix. It may be empty, and a reader
 	// that does not know it goes by the cause.
@@ -141,9 +154,11 @@ type Tally struct {
 	// Node is empty for pods with no node, and for several nodes counted together.
 	Node string `json:"node,omitempty"`
 	// Count is in pods or, for a cause that restarts a container, in container exits.
-	Count int32     `json:"count"`
+	Count int32 `json:"count"`
+	// First is the time of the first of them.
 	First time.Time `json:"first"`
-	Last  time.Time `json:"last"`
+	// Last is the time of the last of them.
+	Last time.Time `json:"last"`
 	// Detail is a short fact about the last failure, such as the limit that was hit.
 	Detail string `json:"detail,omitempty"`
 }
