@@ -53,6 +53,11 @@ func Refusal(owner, message string, at time.Time) Failure {
 	}
 }
 
+// ByQuota reports whether a refusal is a ResourceQuota's, which looks only at a pod's resources.
+func (f Failure) ByQuota() bool {
+	return f.Cause == PodCreationRefused && strings.HasPrefix(f.Variant, "Quota")
+}
+
 // withoutPodNames takes out what differs from one attempt to the next.
 func withoutPodNames(message, owner string) string {
 	prefix := owner + "-"

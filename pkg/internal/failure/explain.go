@@ -144,11 +144,16 @@ func bestDetail(a, b guard.Tally) int {
 	)
 }
 
-func (s *summary) effect() Effect {
-	if s.variant.name == sandboxChanged {
+// EffectOfTally is EffectOf, but for the one variant that has its own.
+func EffectOfTally(t guard.Tally) Effect {
+	if t.Variant == sandboxChanged {
 		return Restarts
 	}
-	return EffectOf(s.cause)
+	return EffectOf(t.Cause)
+}
+
+func (s *summary) effect() Effect {
+	return EffectOfTally(guard.Tally{Cause: s.cause, Variant: s.variant.name})
 }
 
 func leadFirst(a, b *summary) int {

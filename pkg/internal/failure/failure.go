@@ -80,14 +80,28 @@ func (f Failure) NodeRejected() bool { return f.ByNode }
 // Vague reports whether the pod's Events are worth a request, to make the failure more precise.
 func (f Failure) Vague() bool { return Vague(f.Cause) || f.HidesError }
 
+// Placement is what may keep a pod from a node, of the kinds that the guard adds.
+type Placement struct {
+	Gated  bool
+	Avoids []string
+}
+
+// Gated reports whether the pod waits at the guard's gate.
+func (p *Pod) Gated() bool { return p.Placement != nil && p.Placement.Gated }
+
+// Unschedulable reports whether the scheduler has found no node for the pod.
+func (p *Pod) Unschedulable() bool {
+	return len(p.Failures) > 0 && (p.Failures[0].Cause == Unschedulable || p.Failures[0].Cause == NodesCordoned)
+}
+
 // Pod is all that the guard keeps of a pod.
 type Pod struct {
 	Name    string
 	UID     types.UID
 	Node    string
 	Created time.Time
-	// Template is the pod-template-hash, which tells a Deployment's ReplicaSets apart.
-	Template string
+	// Placement is set while a pod with no node has the guard's gate, or avoids nodes by name.
+	Placement *Placement
 	// ReadySince is when the pod last turned Ready. It is zero unless Ready.
 	ReadySince time.Time
 	// Failures holds one entry for a finished pod. For any other it holds each container's last

@@ -4,8 +4,9 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 )
 
 // firstStatusSlack is how far apart the times in a kubelet's first status for a pod can be.
@@ -19,10 +20,10 @@ func Inspect(p *corev1.Pod) Pod {
 		UID:      p.UID,
 		Node:     p.Spec.NodeName,
 		Created:  p.CreationTimestamp.Time,
-		Template: p.Labels[appsv1.DefaultDeploymentUniqueLabelKey],
 		Deleting: p.DeletionTimestamp != nil,
 		Finished: finished(p),
 
+		Placement: placement(p),
 		FailsRevision: failsRevision(p),
 	}
 	if pod.Finished {
@@ -45,6 +46,17 @@ func Inspect(p *corev1.Pod) Pod {
 		f.Detail = Printable(f.Detail, MaxDetail)
 	}
 	return pod
+}
+
+func placement(p *corev1.Pod) *Placement {
+	if p.Spec.NodeName != "" {
+		return nil
+	}
+	gated, avoids := pacing.Gated(p), pacing.Avoided(p.Spec.Affinity)
+	if !gated && len(avoids) == 0 {
+		return nil
+	}
+	return &Placement{Gated: gated, Avoids: avoids}
 }
 
 func finished(p *corev1.Pod) bool {

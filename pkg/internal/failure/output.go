@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 )
 
 // maxOutput is as much of a container's log as the kubelet puts in a termination message.
@@ -45,7 +47,8 @@ func lastOutput(p *corev1.Pod, failures []Failure) *Output {
 // once its container has restarted.
 func failsRevision(p *corev1.Pod) bool {
 	if c := condition(p, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse {
-		return true
+		// Serving reads the first pod by name, and those at the guard's gate sort last.
+		return !pacing.Gated(p)
 	}
 	return slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return s.Name != queueProxy && (s.LastTerminationState.Terminated != nil || s.State.Terminated != nil && !finished(p))

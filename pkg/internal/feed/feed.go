@@ -12,6 +12,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
@@ -46,10 +47,14 @@ type Feed struct {
 	mu sync.Mutex
 	// ledgers has more than one under a name while a deleted revision's pods linger.
 	ledgers map[types.NamespacedName][]*revisionLedger
+	// gateOpened is when any pod's gate last opened.
+	gateOpened time.Time
 }
 
 type revisionLedger struct {
 	uid types.UID
+	// needs are those of its latest pod that was not steered.
+	needs *quarantine.Needs
 	ledger.Ledger
 }
 
@@ -110,6 +115,12 @@ func (f *Feed) publish(e Event) {
 	if e.Gone {
 		l.Remove(pod.UID, f.now())
 	}
+	if steered := pod.Placement != nil && len(pod.Placement.Avoids) > 0; pod.Needs != nil && (l.needs == nil || !steered) {
+		l.needs = pod.Needs
+	}
+	if e.Before != nil && e.Before.Gated() && !pod.Gated() {
+		f.gateOpened = f.now()
+	}
 	f.mu.Unlock()
 
 	for _, handle := range f.subscribers {
@@ -136,6 +147,23 @@ func (f *Feed) WithLedger(rev Revision, use func(*ledger.Ledger)) {
 	} else {
 		use(&ledger.Ledger{})
 	}
+}
+
+// Needs returns what a revision's pods ask of a node. It is nil until one has been seen with no node.
+func (f *Feed) Needs(rev Revision) *quarantine.Needs {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if l := f.find(rev); l != nil {
+		return l.needs
+	}
+	return nil
+}
+
+// GateOpened returns when the gate of any revision's pod last opened, or zero.
+func (f *Feed) GateOpened() time.Time {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.gateOpened
 }
 
 // ForgetOthers drops the ledgers under a revision's name but its own. One that still has pods

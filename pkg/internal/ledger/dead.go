@@ -12,10 +12,15 @@ import (
 // taken for a new pod.
 const tombstoneLife = 5 * time.Minute
 
+// PodID tells a pod from a later one of the same name.
+type PodID struct {
+	Name string
+	UID  types.UID
+}
+
 // DeadPod is a finished pod that still exists.
 type DeadPod struct {
-	Name    string
-	UID     types.UID
+	PodID
 	Created time.Time
 
 	// died orders the pods that were created in the same second.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
@@ -30,6 +31,10 @@ type Ledger struct {
 	// StoredUntil is the time up to which the revision's history has its failures. Later ones are kept
 	// for it, even once they no longer count.
 	StoredUntil time.Time
+	// Stopped is true while the guard keeps the revision at zero. A pod that leaves then has proved nothing.
+	Stopped bool
+	// AtLimitSince is when the failures that count first came to a limit, or zero.
+	AtLimitSince time.Time
 
 	live   map[types.UID]*livePod
 	dead   map[types.UID]DeadPod
@@ -42,6 +47,12 @@ type Ledger struct {
 	stable time.Time
 	// spells are the past spells of readiness that may yet prove stable.
 	spells []spell
+	// served are the latest spells that are over.
+	served []Spell
+	// blamed has the latest nodes that were to blame for a failure, the least recent first.
+	blamed []guard.Tally
+	// missteered is when a steered pod was last seen to have no node to go to.
+	missteered time.Time
 	// output is that of the latest exit.
 	output *failure.Output
 	// deadFailing counts the dead pods with FailsRevision.
@@ -54,7 +65,11 @@ type Ledger struct {
 
 type livePod struct {
 	*failure.Pod
-	born       time.Time
+	// born is when the pod appeared or, if it was gated, when its gate opened.
+	born time.Time
+	// opened is true once its gate has, which the watch may not show yet.
+	opened bool
+	witnessed bool
 	wasReady   bool
 	readySince time.Time
 	exits      []lastExit
@@ -92,7 +107,7 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 
 	known, ok := l.live[pod.UID]
 	if !ok {
-		known = &livePod{Pod: &failure.Pod{}, born: s.date(pod.Created)}
+		known = &livePod{Pod: &failure.Pod{}, born: s.date(pod.Created), witnessed: s.Witnessed}
 		if l.live == nil {
 			l.live = map[types.UID]*livePod{}
 		}
@@ -100,17 +115,36 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 	}
 	l.trackReadiness(known, pod, s)
 	l.trackFinding(known.Pod, pod)
+	if known.Gated() && !pod.Gated() {
+		l.Opened(pod.UID, s.Now)
+	}
+	if pod.Admitted && !known.Admitted && s.Witnessed {
+		l.forgiveRejection()
+	}
+	if pod.Unschedulable() && l.steered(pod) {
+		// That is the guard's doing, and no failure of the revision's.
+		l.missteered, known.Pod = s.Now, pod
+		return nil
+	}
 
 	var news []failure.Failure
 	for _, f := range pod.Failures {
 		if f.Effect == failure.Restarts {
 			news = append(news, l.countExits(known, pod, f, s)...)
 		} else if !slices.ContainsFunc(known.Failures, func(old failure.Failure) bool { return old.Cause == f.Cause }) {
+			l.addBlock(f, s.date(f.At))
 			news = append(news, f)
 		}
 	}
 	known.Pod = pod
 	return news
+}
+
+// Opened notes that a pod's gate is open.
+func (l *Ledger) Opened(uid types.UID, now time.Time) {
+	if pod, ok := l.live[uid]; ok && !pod.opened {
+		pod.opened, pod.born = true, now
+	}
 }
 
 func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
@@ -124,7 +158,7 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 		for _, exit := range known.exits {
 			// A pod that is being deleted shows no exit, so one that is known came before.
 			if s.Now.Sub(exit.at) < dyingTime && !known.Deleting {
-				l.unfile(seriesKey{exit.cause, exit.variant, known.Node}, exit.sameExit)
+				l.unfile(seriesKey{cause: exit.cause, variant: exit.variant, node: known.Node}, exit.sameExit)
 			}
 		}
 		delete(l.live, pod.UID)
@@ -133,7 +167,7 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	if l.dead == nil {
 		l.dead = map[types.UID]DeadPod{}
 	}
-	l.dead[pod.UID] = DeadPod{Name: pod.Name, UID: pod.UID, Created: pod.Created, died: s.Now, deleting: pod.Deleting, failsRevision: pod.FailsRevision}
+	l.dead[pod.UID] = DeadPod{PodID: PodID{pod.Name, pod.UID}, Created: pod.Created, died: s.Now, deleting: pod.Deleting, failsRevision: pod.FailsRevision}
 	if pod.FailsRevision {
 		l.deadFailing++
 	}
@@ -192,6 +226,11 @@ func (l *Ledger) Clear(until time.Time) {
 	if until.After(l.cleared) {
 		l.cleared = until
 	}
+}
+
+// HasFailures reports whether there is any that may still bear on a new pod.
+func (l *Ledger) HasFailures() bool {
+	return len(l.series)+len(l.blamed) > 0
 }
 
 // HasPods reports whether any pod of the revision still exists.

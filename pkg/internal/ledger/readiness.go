@@ -15,6 +15,11 @@ type spell struct {
 	until time.Time
 }
 
+// Spell is a time for which a pod served.
+type Spell struct {
+	From, Until time.Time
+}
+
 func (l *Ledger) trackReadiness(known *livePod, pod *failure.Pod, s Sighting) {
 	ready := pod.Ready && !pod.Deleting
 	known.wasReady = known.wasReady || pod.Ready || pod.WasReady
@@ -31,10 +36,10 @@ func (l *Ledger) endSpell(known *livePod, now time.Time, dismissed bool) {
 		return
 	}
 	ended := spell{from: known.readySince}
-	if !dismissed {
+	if !dismissed || l.Stopped {
 		ended.until = now
 	}
-	l.spells = append(l.spells, ended)
+	l.spells, l.served = append(l.spells, ended), appendLatest(l.served, Spell{known.readySince, now})
 	known.readySince = time.Time{}
 }
 
@@ -59,6 +64,26 @@ func (l *Ledger) settle(now time.Time, stableAfter time.Duration) (next time.Tim
 	}
 	l.Clear(l.stable)
 	return next
+}
+
+// ServedSince returns for how long pods that turned Ready after a time have served, one or more at once.
+func (sum Summary) ServedSince(since, now time.Time) (total time.Duration) {
+	spells := slices.Clone(sum.served)
+	for _, pod := range sum.Live {
+		spells = append(spells, Spell{pod.ReadySince, now})
+	}
+	spells = slices.DeleteFunc(spells, func(s Spell) bool { return !s.From.After(since) })
+	slices.SortFunc(spells, func(a, b Spell) int { return a.From.Compare(b.From) })
+	for _, s := range spells {
+		total += max(0, s.Until.Sub(Latest(s.From, since)))
+		since = Latest(since, s.Until)
+	}
+	return total
+}
+
+// Latest returns the latest of some times.
+func Latest(times ...time.Time) time.Time {
+	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 // Earliest returns the earlier of two times, of which zero means never.

@@ -39,6 +39,24 @@ func appendLatest[T any](list []T, item T) []T {
 	return append(list[max(0, len(list)+1-maxQuestions):], item)
 }
 
+// Refine moves the failures that Events have made more precise since they were stored. One that has
+// been moved is no later than the last of its new cause, so none moves twice.
+func Refine(stored []guard.Tally, refinements []Refinement) []guard.Tally {
+	tallies := slices.Clone(stored)
+	for _, r := range refinements {
+		at := r.To.Last.UTC()
+		find := func(like guard.Tally) int {
+			return slices.IndexFunc(tallies, func(t guard.Tally) bool { return byCauseAndNode(t, like) == 0 && !t.Last.Before(at) })
+		}
+		if i := find(r.From); i >= 0 && !tallies[i].First.After(at) && find(r.To) < 0 {
+			r.To.First, r.To.Last = at, at
+			tallies = append(tallies, r.To)
+			tallies[i].Count--
+		}
+	}
+	return slices.DeleteFunc(tallies, func(t guard.Tally) bool { return t.Count == 0 })
+}
+
 // Questions returns the latest questions that have no answer yet.
 func (l *Ledger) Questions() []Question {
 	return slices.Clone(l.vague)
@@ -62,6 +80,6 @@ func (l *Ledger) Answer(q Question, precise failure.Failure) {
 
 	for _, e := range l.unfile(keyOf(q.Failure), asked) {
 		e.cause = precise.Cause
-		l.file(e, precise)
+		l.file(keyOf(precise), e, precise)
 	}
 }

@@ -40,9 +40,13 @@ type seriesKey struct {
 	cause   guard.Cause
 	variant string
 	node    string
+	// blocked is for pods that could not run. They are kept for the history, and never count.
+	blocked bool
 }
 
-func keyOf(f failure.Failure) seriesKey { return seriesKey{f.Cause, f.Variant, f.Node} }
+func keyOf(f failure.Failure) seriesKey {
+	return seriesKey{cause: f.Cause, variant: f.Variant, node: f.Node}
+}
 
 // series is the failures of one variant of a cause on one node, so that a count is a binary search.
 type series struct {
@@ -53,6 +57,9 @@ type series struct {
 	detailAt time.Time
 	// lastBorn is the latest born of all its entries.
 	lastBorn time.Time
+	// If a node is to blame for the series, these have the times of the failures that are not forgiven,
+	// oldest first. The repeats are of pods that were made before that node was blamed.
+	firsts, repeats []time.Time
 }
 
 func (l *Ledger) add(e entry, pod *failure.Pod, f failure.Failure, s Sighting) entry {
@@ -62,12 +69,19 @@ func (l *Ledger) add(e entry, pod *failure.Pod, f failure.Failure, s Sighting) e
 		e.seen = s.Now
 	}
 	if e.at.After(l.keptSince()) {
-		l.file(e, f)
+		l.file(keyOf(f), e, f)
 	}
 	if e.at.After(l.cleared) {
 		l.ask(Question{Pod: pod.Name, UID: pod.UID, Failure: f, at: e.at, asked: s.Now})
 	}
 	return e
+}
+
+func (l *Ledger) addBlock(f failure.Failure, at time.Time) {
+	if key := keyOf(f); at.After(l.StoredUntil) {
+		key.blocked = true
+		l.file(key, entry{cause: f.Cause, at: at}, f)
+	}
 }
 
 func (l *Ledger) keptSince() time.Time {
@@ -77,8 +91,7 @@ func (l *Ledger) keptSince() time.Time {
 	return l.cleared
 }
 
-func (l *Ledger) file(e entry, f failure.Failure) {
-	key := keyOf(f)
+func (l *Ledger) file(key seriesKey, e entry, f failure.Failure) {
 	s := l.series[key]
 	if s == nil {
 		if l.series == nil {
@@ -96,6 +109,9 @@ func (l *Ledger) file(e entry, f failure.Failure) {
 	}
 	if !e.at.Before(s.detailAt) {
 		s.detail, s.detailAt = f.Detail, e.at
+	}
+	if key.blamesNode() {
+		l.charge(s, key, e)
 	}
 }
 
@@ -128,6 +144,7 @@ func (l *Ledger) bound() {
 	for _, s := range l.series {
 		kept := s.after(l.keptSince())
 		s.entries = slices.Clone(kept[len(kept)-len(kept)*(maxEntries*3/4)/total:])
+		s.firsts, s.repeats = lastOf(s.firsts, len(s.entries)), lastOf(s.repeats, len(s.entries))
 	}
 }
 

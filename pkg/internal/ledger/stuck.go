@@ -129,5 +129,11 @@ func (l *Ledger) Examine(uid types.UID, events []corev1.Event, now time.Time) []
 	if l.note(uid, found); found.block.Cause == "" || found.block.Cause == before.Cause {
 		return nil
 	}
+	// The history may have it already, if the pod is older than this ledger.
+	at := found.block.At
+	if pod.witnessed {
+		at = now
+	}
+	l.addBlock(found.block, at)
 	return []failure.Failure{found.block}
 }

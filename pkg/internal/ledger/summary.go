@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -16,14 +15,21 @@ import (
 type Summary struct {
 	// Failures counts ended pods and container exits.
 	Failures []guard.Tally
-	// Unstored counts those after StoredUntil, whether or not they are cleared or in the window.
+	// Unstored counts those after StoredUntil, and the pods that were blocked since, whether or not they
+	// are cleared or in the window.
 	Unstored []guard.Tally
 	// Blocked counts the pods that cannot run at present.
 	Blocked []guard.Tally
 
-	// Permanent is the pods ended by permanent causes, and Recent those ended by any cause within the
-	// period of the rate limit. The workload's own are left out until a replacement has ended too.
-	Permanent, Recent int
+	// Ends counts the pods that have ended, but for rejections that are forgiven. The workload's own are
+	// left out until a replacement has ended too. Repeats are those among them that were made before
+	// their node was blamed.
+	Ends, Repeats Count
+	// Blamed has the nodes that were to blame in the last BlameLife, by name, whether or not their
+	// failures still count.
+	Blamed []guard.Tally
+	// Missteered is when a steered pod last had no node to go to, or zero.
+	Missteered time.Time
 	// RunningAtFirst is how many pods ran when the first one ended. It is negative if not known.
 	RunningAtFirst int32
 	// EndWitnessed is when the guard last saw a pod end, or zero.
@@ -45,13 +51,30 @@ type Summary struct {
 	// Unexamined is true if a pod may lack a volume or its sandbox, and its Events have yet to be read.
 	Unexamined bool
 
-	// Live has the pods that have not ended and are not being deleted.
+	// Live has the pods that have not ended and are not being deleted, oldest first.
 	Live []LivePod
 	Dead int
+	// Stopping counts the pods that are being deleted, and still take room on a node.
+	Stopping int
 	// Stable is when the latest pod to prove stable turned Ready, or zero.
 	Stable time.Time
 	// Changes is when the passing of time alone may next change this summary, or zero.
 	Changes time.Time
+
+	served []Spell
+}
+
+// Count is what the limits go by.
+type Count struct {
+	// Permanent is the pods ended by permanent causes, and Recent those ended by any cause within the
+	// period of the rate limit.
+	Permanent, Recent int
+}
+
+func (c *Count) add(kind failure.Kind, all, recent int) {
+	if c.Recent += recent; kind == failure.Permanent {
+		c.Permanent += all
+	}
 }
 
 // Crash is a container's last exit.
@@ -63,8 +86,15 @@ type Crash struct {
 
 // LivePod is what a decision needs to know of a pod that may serve.
 type LivePod struct {
-	Node, Template            string
-	Admitted, Ready, WasReady bool
+	PodID
+	Node string
+	// Started is when the pod appeared or, if it was gated, when its gate opened.
+	Started, ReadySince time.Time
+	// Steered is true while it has no node, and avoids one that the revision has blamed.
+	Gated, Steered, Unschedulable bool
+	Admitted, Ready, WasReady     bool
+	// Crashed is true once one of its containers has exited.
+	Crashed bool
 }
 
 // Summarize counts what still counts, and lets go of what will never count again.
@@ -76,6 +106,8 @@ func (l *Ledger) Summarize(now time.Time, settings config.Settings) Summary {
 	if sum.Refined = slices.Clone(l.refined); len(l.vague) > 0 {
 		sum.VagueSince = l.vague[0].asked
 	}
+	sum.served, sum.Missteered = slices.Clone(l.served), l.missteered
+	l.summarizeBlame(&sum, now, settings)
 	l.summarizeFailures(&sum, now, settings)
 	l.summarizePods(&sum, now, settings)
 	return sum
@@ -83,7 +115,7 @@ func (l *Ledger) Summarize(now time.Time, settings config.Settings) Summary {
 
 func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.Settings) {
 	var firstEnd, lastBorn time.Time
-	var ownPermanent, ownRecent int
+	var own Count
 	for key, s := range l.series {
 		if s.entries = s.after(l.keptSince()); len(s.entries) == 0 {
 			delete(l.series, key)
@@ -97,7 +129,7 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 			sum.Unstored = append(sum.Unstored, t)
 		}
 		counted := s.after(l.cleared)
-		if len(counted) == 0 {
+		if len(counted) == 0 || key.blocked {
 			continue
 		}
 		first, last := counted[0], counted[len(counted)-1]
@@ -106,14 +138,17 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 		if failure.EffectOf(key.cause) != failure.Ends {
 			continue
 		}
-		permanent, recent := &sum.Permanent, &sum.Recent
-		if failure.BlameOf(sum.Failures[len(sum.Failures)-1]) == failure.BlameWorkload {
-			permanent, recent = &ownPermanent, &ownRecent
+		switch period := Latest(l.cleared, now.Add(-settings.MaxFailureRate.Per)); key.blame() {
+		case failure.BlameWorkload:
+			own.add(kind, len(counted), len(s.after(period)))
+		case failure.BlameNode:
+			s.firsts, s.repeats = timesAfter(s.firsts, l.cleared), timesAfter(s.repeats, l.cleared)
+			recentRepeats := len(timesAfter(s.repeats, period))
+			sum.Ends.add(kind, len(s.firsts)+len(s.repeats), len(timesAfter(s.firsts, period))+recentRepeats)
+			sum.Repeats.add(kind, len(s.repeats), recentRepeats)
+		default:
+			sum.Ends.add(kind, len(counted), len(s.after(period)))
 		}
-		if kind == failure.Permanent {
-			*permanent += len(counted)
-		}
-		*recent += min(len(counted), len(s.after(now.Add(-settings.MaxFailureRate.Per))))
 		if s.lastBorn.After(lastBorn) {
 			lastBorn = s.lastBorn
 		}
@@ -125,7 +160,7 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 		}
 	}
 	if lastBorn.After(firstEnd) {
-		sum.Permanent, sum.Recent = sum.Permanent+ownPermanent, sum.Recent+ownRecent
+		sum.Ends.add(failure.Permanent, own.Permanent, own.Recent)
 	}
 	slices.SortFunc(sum.Failures, byCauseAndNode)
 	slices.SortFunc(sum.Unstored, byCauseAndNode)
@@ -136,9 +171,19 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 	var blocked []guard.Tally
 	for _, pod := range l.live {
 		if sum.FailsRevision = sum.FailsRevision || pod.FailsRevision; pod.Deleting {
+			if pod.Node != "" {
+				sum.Stopping++
+			}
 			continue
 		}
-		sum.Live = append(sum.Live, LivePod{Node: pod.Node, Template: pod.Template, Admitted: pod.Admitted, Ready: pod.Ready, WasReady: pod.wasReady})
+		live := LivePod{
+			PodID: PodID{pod.Name, pod.UID}, Node: pod.Node, Started: pod.born, ReadySince: pod.readySince,
+			Gated: pod.Gated() && !pod.opened, Steered: l.steered(pod.Pod), Unschedulable: pod.Unschedulable(),
+			Admitted: pod.Admitted, Ready: pod.Ready, WasReady: pod.wasReady, Crashed: len(pod.exits) > 0,
+		}
+		if sum.Live = append(sum.Live, live); live.Steered {
+			continue
+		}
 		for _, e := range pod.exits {
 			if e.at.After(l.cleared) && !e.doubted && settings.Kind(e.cause) == failure.Permanent {
 				sum.Crashes = append(sum.Crashes, Crash{Restarts: e.restarts, Witnessed: e.seen, WasReady: pod.wasReady})
@@ -152,31 +197,6 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 		sum.NextLook = Earliest(sum.NextLook, l.lookAt(pod))
 	}
 	sum.Blocked = Merge(blocked)
+	slices.SortFunc(sum.Live, func(a, b LivePod) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name)) })
 }
 
-// TallyOf counts a single failure.
-func TallyOf(f failure.Failure) guard.Tally {
-	return guard.Tally{Cause: f.Cause, Variant: f.Variant, Node: f.Node, Count: 1, First: f.At, Last: f.At, Detail: f.Detail}
-}
-
-// Merge adds up tallies, leaving one for each cause, variant and node.
-func Merge(lists ...[]guard.Tally) []guard.Tally {
-	all := slices.Concat(lists...)
-	slices.SortFunc(all, func(a, b guard.Tally) int {
-		return cmp.Or(byCauseAndNode(a, b), a.Last.Compare(b.Last), cmp.Compare(a.Detail, b.Detail))
-	})
-	var merged []guard.Tally
-	for _, t := range all {
-		if n := len(merged) - 1; n >= 0 && byCauseAndNode(merged[n], t) == 0 {
-			t.Count += min(merged[n].Count, math.MaxInt32-t.Count)
-			t.First = Earliest(t.First, merged[n].First)
-			merged = merged[:n]
-		}
-		merged = append(merged, t)
-	}
-	return merged
-}
-
-func byCauseAndNode(a, b guard.Tally) int {
-	return cmp.Or(cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Variant, b.Variant), cmp.Compare(a.Node, b.Node))
-}

@@ -5,143 +5,186 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
-// Decide applies the rules of docs/how-it-works.md.
-func Decide(s Snapshot, l Local, now time.Time) Decision {
-	phase, stored := PhaseOf(s, l), s.Record
-	s.Record = l.Record(s)
+const (
+	// settleTime is how long pods that were on their way to a node at the limit get to arrive.
+	settleTime = 5 * time.Second
+	// countInterval is the least time between two writes that only bring a record's counts up to date.
+	countInterval = 2 * time.Second
+	// minQuiet is the least time that an autoscaler gets to act on a retry. An HPA acts every 15s.
+	minQuiet = 20 * time.Second
+)
 
-	var d Decision
-	switch {
-	case phase == Releasing, s.Record != nil && !s.enforcing():
-		d = whileReleasing(s, l, now)
-	case s.enforcing() && phase != Unstored && !s.JustStored && shouldRollBack(s, now):
+// Decision is what should be true of a revision.
+type Decision struct {
+	Step Step
+	// Record is the hold to store, or nil for none.
+	Record *guard.Record
+	// ForGood is true if a step that a dry run withholds would have had no retry.
+	ForGood bool
+
+	Pods
+	Scale Scale
+	// Replicas goes with KeepScale and HandBack.
+	Replicas int32
+	Mark     Mark
+	// MoveTrafficTo is the older revision that a rollback has yet to give the traffic, or "".
+	MoveTrafficTo string
+	// Recheck is when the passing of time alone may change the decision, or zero.
+	Recheck time.Time
+}
+
+// Decide applies the rules of docs/how-it-works.md.
+func Decide(s Snapshot, now time.Time) (d Decision) {
+	switch phase := PhaseOf(s.Stored.Hold); {
+	case s.ReleaseAsked, phase != Free && !s.enforcing(), phase == Free && s.ClassHeld:
+		d = release(s)
+	case s.Settings.Mode == config.Disabled:
+	case s.Settings.Mode == config.DryRun:
+		d = inDryRun(s, now)
+	case shouldRollBack(s, now):
 		d = beginRollback(s, now)
 	case phase == Free:
-		d = whileFree(s, l, now)
-	case phase == Held, phase == Unstored:
-		d = whileHeld(s, l, now)
+		d = whileFree(s, now)
+	case !s.Pods.Stable.Before(s.Stored.Hold.CountedUntil):
+		d = Decision{Step: StepRecovered}
+	case phase == Capped, phase == Stopped:
+		d = whileHeld(s, now)
 	case phase == Trial:
 		d = whileOnTrial(s, now)
-		d.ScaleFirst = d.Phase == Held && l.Phase == Trial
 	case phase == Retrying:
 		d = whileRetrying(s, now)
 	}
-
-	if d.Phase != Held {
-		d.HandBack = s.ClassHeld || d.Record == nil && s.Leftover
-		d.Wake = s.Stranded && (stored.Held() || s.ReleaseAsked || l.mayHaveStopped(s))
-	}
-	backOff(s, l, phase, &d, now)
-	d.LiveRead = liveRead(s, l, phase, stored, d)
-	d.Mark = mark(s, d)
-	d.KeepDead = keepDead(s, phase)
-	report(s, l, &d, now)
-	storeHistory(s, l, &d, now)
-	if d.Record != nil || len(s.Pods.Failures) > 0 {
+	d.Pods = decidePods(s, d, now)
+	d.Scale, d.Replicas = decideScale(s, &d, now)
+	d.Mark = decideMark(s, d)
+	if d.Record != nil || len(s.Pods.Failures)+len(s.Avoid) > 0 {
 		d.recheckBy(s.Pods.Changes)
 	}
-	if len(s.Recurring) > 0 {
-		d.recheckBy(s.History.FailingUntil)
+	if tripped(s, now) {
+		d.recheckBy(limitReached(s).Add(freshness))
 	}
 	return d
 }
 
-func whileFree(s Snapshot, l Local, now time.Time) Decision {
-	switch at := limitReached(s); {
-	case s.enforcing() && tripped(s, now) && l.Backoff.contested(now) && l.Backoff.waiting(now):
-		// Something keeps erasing the record, and each time that releases the revision.
-		return Decision{Phase: Free, Step: StepStormContinues, Recheck: l.Backoff.Until}
-	case s.enforcing() && tripped(s, now):
-		return take(s, now)
-	case s.Settings.Mode == config.DryRun && shouldRollBack(s, now):
-		return Decision{Phase: Free, Step: StepWouldRollBack}
-	case s.Settings.Mode == config.DryRun && !at.IsZero() && s.Replicas > 0:
-		would := map[Step]Step{StepStopped: StepWouldStop, StepCapped: StepWouldCap}[take(s, at).Step]
-		// The pods that follow a stop would not have been made, so they do not turn it into a cap.
-		if would == StepWouldCap && l.hasTold(StepWouldStop) {
-			would = StepWouldStop
+// release tells of it once, however long its writes take.
+func release(s Snapshot) Decision {
+	if s.Stored.Hold == nil && s.ReleaseSeen {
+		return Decision{}
+	}
+	return Decision{Step: StepReleased}
+}
+
+func whileFree(s Snapshot, now time.Time) Decision {
+	if tripped(s, now) {
+		return atLimit(s, now)
+	}
+	return Decision{}
+}
+
+// atLimit waits for the pods that are on their way, since each may work. The gate has ended the storm.
+func atLimit(s Snapshot, now time.Time) Decision {
+	onTheirWay := s.countPods(func(p ledger.LivePod) bool {
+		return !p.Gated && !p.Unschedulable && !p.Admitted && !works(p) && !p.Started.After(s.AtLimitSince)
+	})
+	watchesDisagree := s.ReadyReplicas > 0 && s.countPods(works) == 0
+	if until := s.AtLimitSince.Add(settleTime); (onTheirWay > 0 || watchesDisagree) && now.Before(until) {
+		return Decision{Record: s.Stored.Hold, Recheck: until}
+	}
+	if workingPods(s) > 0 && !s.canPace() {
+		return Decision{Step: StepStormContinues, Record: s.Stored.Hold}
+	}
+	return beginHold(s, workingPods(s), now)
+}
+
+// works is true of a pod from its admission until it fails.
+func works(p ledger.LivePod) bool {
+	return p.Ready || p.WasReady || p.Admitted && !p.Crashed
+}
+
+// workingPods asks the Deployment as well as the pods, since either watch can fall behind.
+func workingPods(s Snapshot) int32 {
+	return max(s.countPods(works), s.ReadyReplicas)
+}
+
+func beginHold(s Snapshot, working int32, now time.Time) Decision {
+	record := counted(s)
+	if record.HeldAt = now.UTC(); !s.ClassHeld || record.Wanted == 0 {
+		record.Wanted = s.Replicas
+	}
+	restartWait(s, record, now)
+	return holdAt(s, record, working, now)
+}
+
+// holdAt caps a revision that has pods that work, and stops one that has none.
+func holdAt(s Snapshot, record *guard.Record, working int32, now time.Time) Decision {
+	record.Replicas, record.TrialPods = working, 0
+	d := Decision{Step: StepStopped, Record: record}
+	if record.State = guard.StateStopped; working > 0 {
+		record.State, d.Step = guard.StateCapped, StepCapped
+		if record.RollingBack() {
+			// A pod is Ready after all.
+			record.Rollback = nil
 		}
-		return Decision{Phase: Free, Step: would}
-	default:
-		return Decision{Phase: Free}
 	}
+	if PhaseOf(s.Stored.Hold) == PhaseOf(record) {
+		d.Step = ""
+	}
+	if record.RetryAt = nextRetry(s, record); record.RetryAt.After(now) || d.Step != "" {
+		d.Recheck = record.RetryAt
+	}
+	return d
 }
 
-func whileReleasing(s Snapshot, l Local, now time.Time) Decision {
-	// A mark alone, on a revision that was free, is a stale copy that Serving has written back.
-	if s.Record != nil || l.Phase != Releasing && (s.ReleaseAsked || s.ClassHeld || l.Phase != Free) {
-		return Decision{Phase: Releasing, Step: StepReleased}
-	}
-	// The rest of a release may be stuck behind Knative's webhook, and a storm cannot wait for it.
-	if d := whileFree(s, l, now); d.Phase == Held {
-		return d
-	}
-	return Decision{Phase: Releasing}
-}
-
-// backOff holds back the writes that have just met a setback.
-func backOff(s Snapshot, l Local, phase Phase, d *Decision, now time.Time) {
-	if l.Phase == Held || l.Phase == Trial {
-		erased := s.Record == nil && !s.ReleaseAsked
-		moved := s.Replicas != d.Replicas && s.Replicas != l.Replicas
-		d.Undone = erased || phase == l.Phase && d.Phase == phase && (moved || !s.AutoscalerHeld)
-	}
+// whileHeld keeps up a cap or a stop until its retry is due.
+func whileHeld(s Snapshot, now time.Time) Decision {
+	stored, record := s.Stored.Hold, counted(s)
+	working := workingPods(s)
 	switch {
-	case d.Record == nil:
-	case s.Record == l.Unstored && s.Record != nil && (l.Backoff.waiting(now) || s.JustStored):
-		if d.Writes = OnlyScale; l.Denied {
-			d.Writes = ScaleAndReport
-		}
-		d.recheckBy(l.Backoff.Until)
-	case d.Undone && l.Backoff.contested(now) && l.Backoff.waiting(now):
-		d.Writes, d.Record, d.Step, d.Undone = OnlyReport, s.Record, "", false
-		d.recheckBy(l.Backoff.Until)
+	case s.Replicas == 0:
+		// Its pods are on their way out, whether by a stop or by the autoscaler's will.
+		working = stored.Replicas
+	case PhaseOf(stored) == Stopped:
+		// A pod that has turned Ready before the scale is written is the only one to undo a stop.
+		working = s.ReadyPods()
+	}
+
+	d := holdAt(s, record, working, now)
+	due := !record.RetryAt.IsZero() && !now.Before(record.RetryAt)
+	switch nextCount := stored.CountedUntil.Add(countInterval); {
+	case d.Step != "":
+		// A stop that is due comes before any retry.
+	case record.RollingBack():
+		followRollback(s, &d, now)
+	case due && !s.AwaitsTurn:
+		return beginTrial(record, now)
+	case len(s.Pods.Failures) > 0 && now.Before(nextCount):
+		d.Record = stored
+		d.recheckBy(nextCount)
+	}
+	return d
+}
+
+func whileRetrying(s Snapshot, now time.Time) Decision {
+	record := s.Stored.Hold
+	switch quietUntil := record.RetriedAt.Add(max(s.Settings.StableAfter, minQuiet)); {
+	case tripped(s, now):
+		return atLimit(s, now)
+	case now.Before(quietUntil):
+		return Decision{Record: record, Recheck: quietUntil}
+	case s.Failed && s.Replicas == 0:
+		// No pod came up and the autoscaler gave up. Left so, it would stay failed for good.
+		return beginHold(s, 0, now)
+	case len(s.Pods.Failures) == 0 && s.ReadyPods() >= s.Replicas:
+		// The autoscaler wants no new pod, so none will ever prove stable.
+		return Decision{Step: StepRecovered}
+	default:
+		return Decision{Record: record}
 	}
 }
 
-// liveRead lets a hold go ahead on the caches' word: in a storm, a round trip is a pod. That is safe
-// for a new record, since storing it fails if the cached one is behind.
-func liveRead(s Snapshot, l Local, phase Phase, stored *guard.Record, d Decision) LiveRead {
-	switch {
-	case s.Live:
-		return ReadNever
-	case d.Step == StepRolledBack, d.Step == StepRollbackAbandoned:
-		return ReadBeforeWriting
-	// A new hold must not rest on a cached scale of zero.
-	case d.Phase == Held && s.HasAutoscaler && (s.JustStored || !sameRecord(d.Record, stored) && (s.Record.Held() || s.Replicas > 0)):
-		return ReadNever
-	case l.Phase != "" && l.Phase != phase, l.OwesWake && d.Phase != Held:
-		return ReadAlways
-	default:
-		return ReadBeforeWriting
-	}
-}
-
-// mark spares an established revision that shares a Route. A failed revision freezes every Route
-// that names it, and that must not keep its owner from moving the traffic.
-func mark(s Snapshot, d Decision) Mark {
-	switch {
-	case d.Record == nil && (s.Traffic.Bypassed || s.Record == nil && !s.Leftover):
-		return MarkLeave
-	case d.Record == nil, s.established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack():
-		return MarkLift
-	case d.Record.State == guard.StateStopped && d.Replicas == 0:
-		return MarkFail
-	default:
-		return MarkLeave
-	}
-}
-
-func keepDead(s Snapshot, phase Phase) int {
-	switch keep := s.Settings.KeepFailedPods; {
-	case !s.enforcing() || keep == config.KeepAll:
-		return config.KeepAll
-	case phase == Unstored:
-		// For the next leader the newest is the only sign of this hold, and Prune keeps the first before it.
-		return max(keep, 2)
-	default:
-		return keep
-	}
+func (d *Decision) recheckBy(t time.Time) {
+	d.Recheck = ledger.Earliest(d.Recheck, t)
 }

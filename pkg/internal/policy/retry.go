@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"slices"
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -11,110 +10,99 @@ import (
 )
 
 const (
-	// minQuiet is the least time that an autoscaler gets to act on a retry. An HPA acts every 15s.
-	minQuiet = 20 * time.Second
+	// The wait doubles up to usualWait, or up to one part in ageParts of the trouble's age.
+	usualWait = 10 * time.Second
+	ageParts  = 10
+	// servingToRestart is how long a retry's pods must serve to start the wait over.
+	servingToRestart = 10 * time.Second
 	// minAutoRetries outlast a fault of half a minute, however short the progress deadline.
 	minAutoRetries = 5
 )
 
 // nextRetry returns zero if no retry is planned.
 func nextRetry(s Snapshot, record *guard.Record) time.Time {
-	// Rounded up, so that the time in a message is exact.
-	at := record.HeldAt.Add(retryDelay(s.Settings, record.Retries) + time.Second - 1).Truncate(time.Second)
+	at := roundUp(record.HeldAt.Add(wait(s.Settings, record)))
 	stopped := record.State == guard.StateStopped
-	stoppedNew := stopped && !s.established()
+	stoppedNew := stopped && !s.Established()
 	switch {
 	// A retry would take the traffic back the moment that one pod turned Ready.
 	case record.RollingBack():
 		return time.Time{}
 	case stopped && s.Reserve && !s.Newest, stoppedNew && s.Settings.MaxRetries == 0:
 		return time.Time{}
-	case blamedNodeChanged(s, record):
+	case blamedNodeChanged(s, record), BlamedNodeAdmits(s, record):
 		return record.HeldAt.Truncate(time.Second)
 	case !stoppedNew:
 		return at
-	case onlyWorkloadToBlame(sinceRetry(record)):
+	case all(sinceRetry(record), blames(failure.BlameWorkload)):
 		return time.Time{}
 	case s.Settings.MaxRetries == config.AutoRetries:
-		if record.Retries >= minAutoRetries && at.After(firstFailure(record.Causes).Add(s.ProgressDeadline)) {
-			return time.Time{}
-		}
+		return withinDeadline(s, record, at)
 	case int(record.Retries) >= s.Settings.MaxRetries:
 		return time.Time{}
+	default:
+		return at
 	}
-	return at
 }
 
-// blamedNodeChanged reports news that no retry has tried yet.
-func blamedNodeChanged(s Snapshot, record *guard.Record) bool {
-	return slices.ContainsFunc(sinceRetry(record), func(t guard.Tally) bool {
-		at := s.NodeNews[t.Node]
-		return failure.BlameOf(t) != failure.BlameWorkload && at.After(t.First) && at.After(record.RetriedAt)
-	})
+// roundUp makes the time in a message exact.
+func roundUp(t time.Time) time.Time {
+	return t.Add(time.Second - 1).Truncate(time.Second)
 }
 
-func retryDelay(settings config.Settings, retries int32) time.Duration {
+func wait(settings config.Settings, record *guard.Record) time.Duration {
+	age := record.HeldAt.Sub(ledger.First(record.Causes))
+	limit := min(max(usualWait, age/ageParts), settings.MaxRetryDelay)
 	delay := settings.RetryDelay
-	for i := int32(0); i < retries && delay < settings.MaxRetryDelay; i++ {
-		delay = min(2*delay, settings.MaxRetryDelay)
+	for i := int32(0); i < record.Retries && delay < limit; i++ {
+		delay = min(2*delay, limit)
 	}
 	return delay
 }
 
-func onlyWorkloadToBlame(tallies []guard.Tally) bool {
-	return len(tallies) > 0 && !slices.ContainsFunc(tallies, func(t guard.Tally) bool {
-		return failure.BlameOf(t) != failure.BlameWorkload
-	})
-}
-
-func firstFailure(tallies []guard.Tally) (first time.Time) {
-	for _, t := range tallies {
-		first = ledger.Earliest(first, t.First)
-	}
-	return first
-}
-
-func lastFailure(tallies []guard.Tally) (last time.Time) {
-	for _, t := range tallies {
-		last = latest(last, t.Last)
-	}
-	return last
-}
-
-func whileRetrying(s Snapshot, now time.Time) Decision {
-	recovered := Decision{Phase: Releasing, Step: StepRecovered}
-	switch due := s.Record.RetriedAt.Add(quiet(s)); {
-	case !s.Pods.Stable.Before(s.Record.CountedUntil):
-		return recovered
-	case tripped(s, now):
-		return take(s, now)
-	case now.Before(due):
-		return Decision{Phase: Retrying, Record: s.Record, Recheck: due}
-	case s.Failed && s.Replicas == 0:
-		// No pod came up and the autoscaler gave up. Left so, it would stay failed for good.
-		record := counted(s)
-		record.HeldAt = now.UTC()
-		return holdAt(s, record, 0, now)
-	case len(s.Pods.Failures) == 0 && s.readyPods() >= s.Replicas:
-		// The autoscaler wants no new pod, so none will ever prove stable.
-		return recovered
+// withinDeadline gives a new revision its last retry as its progress deadline ends.
+func withinDeadline(s Snapshot, record *guard.Record, at time.Time) time.Time {
+	deadline := ledger.First(record.Causes).Add(s.ProgressDeadline).Truncate(time.Second)
+	switch {
+	case record.Retries < minAutoRetries, at.Before(deadline):
+		return at
+	case record.RetriedAt.Before(deadline):
+		return deadline
 	default:
-		return Decision{Phase: Retrying, Record: s.Record}
+		return time.Time{}
 	}
 }
 
-// quiet is how long a retry must come to nothing before that is taken as its result.
-func quiet(s Snapshot) time.Duration {
-	return max(s.Settings.StableAfter, minQuiet)
+// blamedNodeChanged reports news that no retry has tried yet. Were it news for any other blame, a node
+// autoscaler would remove the empty node, and buy a new one for each retry.
+func blamedNodeChanged(s Snapshot, record *guard.Record) bool {
+	for _, t := range ledger.Where(sinceRetry(record), blames(failure.BlameNode)) {
+		if s.Changed[t.Node].After(ledger.Latest(t.First, record.RetriedAt)) {
+			return true
+		}
+	}
+	return false
 }
 
-// clearBackoff starts the delays over, for a pod that proved stable while later ones failed.
-func clearBackoff(record *guard.Record, stable time.Time) {
-	if record.Retries == 0 || !stable.After(record.RetriedAt) {
+// BlamedNodeAdmits reports whether one has admitted a pod since it last failed one. That is news only
+// once in a hold, since a node may go on admitting small pods and rejecting large ones.
+func BlamedNodeAdmits(s Snapshot, record *guard.Record) bool {
+	for _, t := range ledger.Where(sinceRetry(record), isRejection) {
+		if !s.AdmissionTried && s.Admitted[t.Node].After(ledger.Latest(t.Last, record.HeldAt)) {
+			return true
+		}
+	}
+	return false
+}
+
+// restartWait forgets the retries so far, if the pods of the last one have served.
+func restartWait(s Snapshot, record *guard.Record, now time.Time) {
+	served := s.Pods.Stable.After(record.RetriedAt) || s.Pods.ServedSince(record.RetriedAt, now) >= servingToRestart
+	if record.Retries == 0 || !served {
 		return
 	}
 	record.Retries = 0
-	if later := talliesAfter(record.Causes, stable); len(later) > 0 {
+	if later := talliesAfter(record.Causes, s.Pods.Stable); len(later) > 0 {
 		record.Causes = later
 	}
 }

@@ -32,27 +32,29 @@ type Traffic struct {
 
 // shouldRollBack reports whether a fresh release has failed by its own fault, with an older one to hand.
 func shouldRollBack(s Snapshot, now time.Time) bool {
-	fresh := s.Initialized && now.Sub(s.InitializedAt) < s.Settings.RollbackWindow
-	if !fresh || !s.Traffic.Latest || s.Traffic.Fallback == "" || s.readyPods() > 0 || s.ReadyReplicas > 0 {
-		return false
-	}
-	if s.Record != nil && s.Record.Rollback != nil {
+	record := s.Stored.Hold
+	fresh := now.Sub(s.InitializedAt) < s.Settings.RollbackWindow
+	serves := s.ReadyPods() > 0 || s.ReadyReplicas > 0
+	if !fresh || serves || !s.Traffic.Latest || s.Traffic.Fallback == "" || record != nil && record.Rollback != nil {
 		return false
 	}
 	// The older revision would meet the same.
-	outsideFault := slices.ContainsFunc(slices.Concat(sinceRetry(counted(s)), s.Pods.Blocked), func(t guard.Tally) bool {
-		return failure.BlameOf(t) == failure.BlameNode || failure.BlameOf(t) == failure.BlameCluster
-	})
-	return !outsideFault && (s.Record.Held() || tripped(s, now) || s.Replicas > 0 && now.Sub(restartLimitReached(s)) < freshness)
+	if slices.ContainsFunc(slices.Concat(sinceRetry(counted(s)), s.Pods.Blocked), blames(failure.BlameNode, failure.BlameCluster)) {
+		return false
+	}
+	crashLoops := s.Replicas > 0 && now.Sub(restartLimitReached(s)) < freshness
+	return record.Held() || tripped(s, now) || crashLoops
 }
 
 func beginRollback(s Snapshot, now time.Time) Decision {
 	record := counted(s)
-	if !s.Record.Held() {
+	if !s.Stored.Hold.Held() {
 		record.HeldAt, record.Wanted = now.UTC(), s.Replicas
 	}
 	record.Rollback = &guard.Rollback{To: s.Traffic.Fallback, At: now.UTC(), State: guard.RollbackMoving}
-	return holdAt(s, record, 0, now)
+	d := holdAt(s, record, 0, now)
+	d.recheckBy(now.Add(moveInterval))
+	return d
 }
 
 // followRollback moves the traffic, or gives up so that the revision is retried as usual. It goes on

@@ -8,112 +8,161 @@ import (
 	"knative.dev/pkg/apis"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/history"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
-// Snapshot is what the cluster says of one revision.
+// Snapshot is what is known of one revision.
 type Snapshot struct {
 	Revision types.NamespacedName
 	UID      types.UID
 	Settings config.Settings
 	// Warnings tell of the annotations that are ignored.
-	Warnings []Event
-	// Live is true if the objects were read from the API server, and not from the caches.
-	Live bool
-	// JustStored is true if this reconcile has already tried to write the record.
-	JustStored bool
+	Warnings []Warning
 
-	// Pods has no failure from before AccountedUntil.
-	Pods ledger.Summary
-	// Recurring has the failures in the window, even those that stable pods have cleared, for as long
-	// as pods keep failing between good spells.
-	Recurring []guard.Tally
-	// Cordoned names the cluster's cordoned nodes, if they block a pod.
-	Cordoned []string
-	// NodeNews has when a node on which pods failed was last cordoned, tainted, deleted or relieved.
-	NodeNews map[string]time.Time
-
-	// Record is the stored one. It is nil if there is none, or none that is valid.
-	Record *guard.Record
-	// History is the stored one. It is empty if there is none.
-	History         guard.History
-	CanStoreHistory bool
-	// ClassHeld is true while the Revision or its PodAutoscaler has a held class.
-	ClassHeld bool
-	// Leftover is true while anything of a hold remains, apart from its record.
-	Leftover     bool
+	// Published is the status of its RevisionHealth, or nil if there is none.
+	Published *v1alpha1.Status
+	// Stored is what of that belongs to this revision, with what an earlier release left on its PodAutoscaler.
+	Stored       v1alpha1.Status
 	ReleaseAsked bool
 
-	// Reported is the Revision's PodsHealthy condition, and ReportedState what its Held condition says.
-	Reported      *apis.Condition
-	ReportedState guard.State
+	// Pods has no failure that the hold has counted, or that was cleared.
+	Pods ledger.Summary
+	// AtLimitSince is when those failures came to a limit, or zero.
+	AtLimitSince time.Time
+	// Avoid names the nodes that new pods should stay away from. It is empty unless another one fits.
+	Avoid []string
+
+	Nodes
+	Serving
+	Deployment
+	Guard
+}
+
+// Warning is about an annotation. Reason is that of its Event.
+type Warning struct {
+	Reason, Message string
+}
+
+// Nodes is what is known of the cluster's nodes.
+type Nodes struct {
+	// Cordoned names the cordoned ones, if they block a pod.
+	Cordoned []string
+	// Changed has when a blamed node was last cordoned, tainted, deleted or relieved, and Admitted
+	// when it last admitted a pod of any revision.
+	Changed, Admitted map[string]time.Time
+}
+
+// Serving is what Knative's objects say.
+type Serving struct {
+	// Reported is the Revision's PodsHealthy condition.
+	Reported *apis.Condition
 	// Failed is true while ContainerHealthy is False, whoever made it so.
 	Failed bool
 	// NotReady is true while Ready is False, for whatever reason.
 	NotReady bool
 	// Newest is true for the latest revision that its Configuration has made.
 	Newest bool
-	// Reserve is true when no Route needs the revision, as has been so from ReserveSince.
-	Reserve      bool
-	ReserveSince time.Time
+	// Reserve is true when no Route needs the revision.
+	Reserve bool
 	// SharesRoute is true while a Route names the revision beside another.
 	SharesRoute bool
 	Traffic     Traffic
 
-	HasAutoscaler bool
-	// AutoscalerHeld is true while the PodAutoscaler itself has a held class.
-	AutoscalerHeld bool
-	// Initialized is the PodAutoscaler's ScaleTargetInitialized, which is set when the revision first turns Ready.
-	Initialized   bool
+	// ClassHeld is true while the Revision or its PodAutoscaler has a held class, and AutoscalerHeld
+	// while the PodAutoscaler has.
+	ClassHeld, AutoscalerHeld bool
+	// Marked is true while the Revision's conditions still tell of a stop.
+	Marked bool
+	// InitializedAt is when the revision first turned Ready, or zero.
 	InitializedAt time.Time
 	// MinScale and MaxScale are the revision's own, or 0. Knative ignores MinScale while Unreachable.
 	MinScale, MaxScale int32
 	Unreachable        bool
-	// Stranded is true if the Deployment is at zero though neither a hold nor its autoscaler says so.
-	Stranded bool
+}
 
-	// Replicas and ReadyReplicas are the Deployment's.
+// Deployment is what the revision's says.
+type Deployment struct {
 	Replicas, ReadyReplicas int32
 	ProgressDeadline        time.Duration
-	// Rolling is true while the Deployment reports pods of an older template.
-	Rolling bool
-	// Refused is set while the Deployment cannot create pods.
+	// Refused is set while it cannot create pods.
 	Refused *failure.Failure
 }
 
-// AccountedUntil is the time up to which failures are in the record, or were cleared. The condition
-// carries a release's clean slate to a standby, a restarted guard and the plugin, until the history does.
-func AccountedUntil(s Snapshot, l Local, now time.Time) time.Time {
-	times := []time.Time{l.ReleasedAt, lastAction(s.History.Actions, StepReleased)}
-	if record := l.Record(s); record != nil {
-		times = append(times, record.CountedUntil)
+// Guard is what the replica knows of itself and of its peers. Losing it costs a few pods at most.
+type Guard struct {
+	// GateOpened is when a leader last opened the gate of any pod.
+	GateOpened time.Time
+	// WebhookDown is true while the API server does not reach the webhook.
+	WebhookDown bool
+	// PatchDenied is true if the API server has refused to open one of the revision's gates.
+	PatchDenied bool
+	// OlderReplica is true while one is left that keeps its records on PodAutoscalers.
+	OlderReplica bool
+	// AwaitsTurn is true if the cluster has no retry to spare for now.
+	AwaitsTurn bool
+	// AdmissionTried is true once a retry of this hold has followed a node's admission of a pod.
+	AdmissionTried bool
+	// ReleaseSeen is true while a release is under way that has been told.
+	ReleaseSeen bool
+	// Contested is true while another controller keeps undoing a stop, and BackingOff while the guard lets it.
+	Contested, BackingOff bool
+	// CannotStop is true while the writes of a stop fail.
+	CannotStop bool
+}
+
+// WithPods fills in what a revision's ledger tells, and lets that forget what is accounted for.
+func (s Snapshot) WithPods(book *ledger.Ledger, now time.Time) Snapshot {
+	book.ProgressDeadline, book.Stopped = s.ProgressDeadline, PhaseOf(s.Stored.Hold) == Stopped
+	book.StoredUntil = ledger.Latest(s.Stored.History.CountedUntil, now.Add(-history.Span))
+	if s.Settings.Mode == config.Disabled {
+		book.StoredUntil = now
 	}
-	if c := s.Reported; c != nil && !c.IsFalse() && !c.LastTransitionTime.Inner.After(now) {
-		times = append(times, c.LastTransitionTime.Inner.Time)
+	book.Recall(s.Stored.History.Failures)
+	book.Clear(s.AccountedUntil())
+	s.Pods = book.Summarize(now, s.Settings)
+	return s
+}
+
+// AccountedUntil is the time up to which failures are in the hold's record, or were cleared.
+func (s Snapshot) AccountedUntil() (until time.Time) {
+	if s.Stored.ClearedAt != nil {
+		until = s.Stored.ClearedAt.Time
 	}
-	return latest(times...)
+	if record := s.Stored.Hold; record != nil {
+		until = ledger.Latest(until, record.CountedUntil)
+	}
+	return until
+}
+
+// LastStep returns when the history last has one of these steps, or zero.
+func (s Snapshot) LastStep(steps ...Step) (at time.Time) {
+	for _, a := range s.Stored.History.Actions {
+		if slices.Contains(steps, Step(a.Reason)) {
+			at = ledger.Latest(at, a.Time)
+		}
+	}
+	return at
 }
 
 func (s Snapshot) enforcing() bool {
 	return s.Settings.Mode == config.Enforce
 }
 
-func (s Snapshot) established() bool {
-	return s.Initialized || s.readyPods() > 0
+func (s Snapshot) initialized() bool {
+	return !s.InitializedAt.IsZero()
 }
 
-// writeWouldFailRevision is true while it is best to let Serving sleep. Any write to the Revision or
-// its PodAutoscaler wakes it. With no pod available it then reads one, and may mark the revision
-// failed, which freezes its Routes and voids its min-scale. Left asleep, it often never does. A new
-// revision has no traffic to lose, but it would lose the pods that are starting beside the first.
-func (s Snapshot) writeWouldFailRevision() bool {
-	atStake := s.established() || s.Replicas > 1 && len(s.Pods.Failures) > 0
-	return atStake && !s.NotReady && s.Replicas > 0 && (s.ReadyReplicas == 0 || s.readyPods() == 0) && s.Pods.FailsRevision
+// Established reports whether the revision has a Ready pod, or has reached its initial scale before.
+func (s Snapshot) Established() bool {
+	return s.initialized() || s.ReadyPods() > 0
 }
 
-func (s Snapshot) readyPods() int32 {
+// ReadyPods goes by the pods. The Deployment's own count may be ahead of it, or behind.
+func (s Snapshot) ReadyPods() int32 {
 	return s.countPods(func(p ledger.LivePod) bool { return p.Ready })
 }
 
@@ -126,14 +175,11 @@ func (s Snapshot) countPods(match func(ledger.LivePod) bool) (n int32) {
 	return n
 }
 
-// rollingWithReadyPods is when no scale-down is safe: a Deployment shares one out among its
-// ReplicaSets, whether or not their pods are Ready.
-func (s Snapshot) rollingWithReadyPods() bool {
-	return s.rolling() && (s.readyPods() > 0 || s.ReadyReplicas > 0)
-}
-
-func (s Snapshot) rolling() bool {
-	return s.Rolling || slices.ContainsFunc(s.Pods.Live, func(p ledger.LivePod) bool {
-		return p.Template != s.Pods.Live[0].Template
-	})
+func (s Snapshot) pods(match func(ledger.LivePod) bool) (ids []ledger.PodID) {
+	for _, pod := range s.Pods.Live {
+		if match(pod) {
+			ids = append(ids, pod.PodID)
+		}
+	}
+	return ids
 }

@@ -1,102 +1,90 @@
 package policy
 
 import (
-	"slices"
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 // beginTrial starts a retry. Like a circuit breaker that is half open, it risks one pod.
-func beginTrial(s Snapshot, record *guard.Record, now time.Time) Decision {
-	record.State = guard.StateRetrying
+func beginTrial(record *guard.Record, now time.Time) Decision {
+	record.State, record.TrialPods = guard.StateRetrying, 1
 	record.Retries = max(record.Retries, record.Retries+1)
 	record.RetriedAt, record.RetryAt = now.UTC(), time.Time{}
-	// A lone pod goes to the emptiest node, which is the bad one, while a burst spreads.
-	if last := record.TrialPods; last > 0 && admittedElsewhere(s, record.Causes) > 0 {
-		record.TrialPods = max(1, min(min(last, record.Wanted/2)*2, record.Wanted-record.Replicas))
-	} else {
-		record.TrialPods = 1
-	}
-	d := Decision{Phase: Trial, Step: StepRetrying, Record: record, Replicas: trialReplicas(s, record)}
-	if !s.ClassHeld {
-		// The hold was never stored, so the autoscaler is in charge already.
-		d.Phase, d.Replicas = Retrying, 0
-	}
-	return d
-}
-
-func trialReplicas(s Snapshot, record *guard.Record) int32 {
-	replicas := record.Replicas + max(1, record.TrialPods)
-	if s.MaxScale > 0 {
-		replicas = min(replicas, s.MaxScale)
-	}
-	return max(replicas, record.Replicas)
+	// If no pod waits, nothing else would bring the next decision.
+	return Decision{Step: StepRetrying, Record: record, Recheck: now}
 }
 
 func whileOnTrial(s Snapshot, now time.Time) Decision {
-	replicas, full := trialReplicas(s, s.Record), fullScale(s)
-	deadline := s.Record.RetriedAt.Add(s.ProgressDeadline)
-	// Once the trial has passed and grown to full scale, the usual limits apply again.
-	grown := full > replicas && s.Replicas >= full
-	pending := !grown && !trialPassed(s, replicas)
-	switch {
-	case tripped(s, now), !grown && trialFailed(s), pending && !now.Before(deadline):
-		return take(s, now)
-	case pending:
-		return Decision{Phase: Trial, Record: s.Record, Replicas: safeReplicas(s, replicas), Recheck: deadline}
-	// Knative ignores the min-scale of a failed revision until Serving sees a Ready pod. It would take
-	// a new one's first for its full scale, and move the traffic from a revision that can carry it.
-	case full > replicas && !s.Initialized && (s.Failed || s.Unreachable) && now.Before(deadline):
-		return Decision{Phase: Trial, Record: s.Record, Replicas: max(full, s.Replicas), Recheck: deadline}
+	record := *s.Stored.Hold
+	switch t, deadline := trialOf(s, &record), record.RetriedAt.Add(s.ProgressDeadline); {
+	case t.hasPassed(s):
+		record.TrialPods = 0
+		return Decision{Record: &record, Recheck: now}
+	case t.hasFailed(), !now.Before(deadline):
+		return beginHold(s, workingPods(s), now)
 	default:
-		return Decision{Phase: Retrying, Record: s.Record, Replicas: max(full, s.Replicas)}
+		return Decision{Record: &record, Recheck: deadline}
 	}
 }
 
-// fullScale is what the revision must have whatever its load. A new one wanted its initial scale.
-func fullScale(s Snapshot) int32 {
-	switch {
-	case s.Reserve:
-		return 0
-	case s.Initialized:
-		return s.MinScale
-	default:
-		return max(s.MinScale, s.Record.Wanted)
-	}
+// trial counts the pods of a retry.
+type trial struct {
+	record *guard.Record
+	// rejections is true if admission is what a pod must get past. Otherwise it must turn Ready.
+	rejections                             bool
+	passed, pending, failed, unschedulable int32
 }
 
-func trialFailed(s Snapshot) bool {
-	var ended int32
-	for _, t := range s.Pods.Failures {
-		if endsPods(t) {
-			ended += t.Count
+func trialOf(s Snapshot, record *guard.Record) trial {
+	t := trial{record: record, rejections: endedByRejection(ledger.Merge(record.Causes, ledger.Where(s.Pods.Failures, endsPods)))}
+	for _, p := range s.Pods.Live {
+		switch older := record.Replicas > 0 && p.Started.Before(record.RetriedAt); {
+		case older, p.Gated, missteered(p):
+		case p.Ready, p.WasReady, p.Admitted && t.rejections:
+			t.passed++
+		case p.Unschedulable:
+			t.unschedulable++
+			fallthrough
+		default:
+			t.pending++
 		}
 	}
-	return ended >= max(1, s.Record.TrialPods) || slices.ContainsFunc(s.Pods.Crashes, func(c ledger.Crash) bool {
-		return !c.WasReady && s.Settings.MaxRestarts > 0 && int(c.Restarts) >= s.Settings.MaxRestarts
-	})
-}
-
-// trialPassed is when the trial's pods are past what ended the others. So it is when one cannot be
-// scheduled, since a cluster autoscaler must see the whole demand, and when the Deployment rolls.
-func trialPassed(s Snapshot, replicas int32) bool {
-	if wanted := s.Record.Wanted; wanted > 0 {
-		replicas = min(replicas, wanted)
+	for _, tally := range talliesAfter(ledger.Where(s.Pods.Failures, endsPods), record.RetriedAt) {
+		t.failed += tally.Count
 	}
-	onlyRejected := endedByRejection(s.Record.Causes)
-	past := s.countPods(func(p ledger.LivePod) bool { return p.Ready || p.WasReady || onlyRejected && p.Admitted })
-	return past >= replicas || s.rollingWithReadyPods() || slices.ContainsFunc(s.Pods.Blocked, func(t guard.Tally) bool {
-		return t.Cause == failure.Unschedulable || t.Cause == failure.NodesCordoned
-	})
+	for _, crash := range s.Pods.Crashes {
+		if !crash.WasReady && pastRestartLimit(s, crash) {
+			t.failed++
+		}
+	}
+	return t
 }
 
-// endedByRejection is also true if a node's other faults came first, as an eviction often does.
-func endedByRejection(causes []guard.Tally) bool {
-	last := lastFailure(causes)
-	return !slices.ContainsFunc(causes, func(t guard.Tally) bool {
-		return !failure.Rejection(t.Cause) && (t.Last.Equal(last) || failure.BlameOf(t) != failure.BlameNode)
-	})
+// gatesToOpen is one at first. Each pod that is admitted takes one place and makes two.
+func (t trial) gatesToOpen() int32 {
+	return max(0, 1+t.passed-t.pending-t.failed)
+}
+
+// hasFailed lets each pod that was admitted forgive one rejection.
+func (t trial) hasFailed() bool {
+	return t.failed > t.passed
+}
+
+func (t trial) hasPassed(s Snapshot) bool {
+	switch wanted := s.Replicas; {
+	case t.passed > 0 && !t.rejections, t.record.Replicas > 0 && !s.canPace():
+		return true
+	case t.hasFailed():
+		return false
+	// A cluster autoscaler must see the whole demand. But the room may be taken by the revision's own pods.
+	case t.unschedulable > 0 && s.Pods.Stopping == 0:
+		return true
+	case wanted == 0 && s.ClassHeld:
+		// Its pod is yet to be asked for.
+		return false
+	default:
+		return t.pending == 0 && s.countPods(func(p ledger.LivePod) bool { return p.Gated || missteered(p) }) == 0 && len(s.Pods.Live) >= int(wanted)
+	}
 }

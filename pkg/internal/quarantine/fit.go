@@ -83,6 +83,11 @@ func (needs *Needs) toleratesQuarantine(cause guard.Cause) bool {
 	return scheduling.TolerationsTolerateTaint(needs.tolerations, &taint)
 }
 
+// FitsNow is fits for a node as it stands, with its quarantine if it has one.
+func (needs *Needs) FitsNow(n *Node) bool {
+	return !n.Tainted() && needs.fits(n)
+}
+
 // fits reports whether the scheduler could put such a pod on the node, if the node were empty and
 // not quarantined.
 func (needs *Needs) fits(n *Node) bool {

@@ -1,0 +1,87 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+)
+
+// Scale says who sets the revision's.
+type Scale uint8
+
+const (
+	// LeaveScale writes neither the scale nor the class. It is the rule.
+	LeaveScale Scale = iota
+	// ScaleToZero takes the revision from its autoscaler, and stops it.
+	ScaleToZero
+	// KeepScale gives a revision that was stopped some pods, while its autoscaler is still kept away.
+	KeepScale
+	// HandBack does so too, and then gives the revision back.
+	HandBack
+)
+
+// Mark says what to do about the revision's readiness.
+type Mark uint8
+
+const (
+	// MarkLeave leaves it as it is.
+	MarkLeave Mark = iota
+	// MarkFail marks the revision failed, with the cause as the reason.
+	MarkFail
+	// MarkLift takes that mark off.
+	MarkLift
+)
+
+// decideScale lowers no scale but for a stop.
+func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
+	switch phase, wasStopped := PhaseOf(d.Record), PhaseOf(s.Stored.Hold) == Stopped; {
+	case phase == Stopped && s.BackingOff:
+		return LeaveScale, 0
+	case phase == Stopped:
+		return ScaleToZero, 0
+	case phase == Free && (s.ClassHeld || s.Marked || wasStopped):
+		return HandBack, max(1, s.Replicas)
+	case !s.ClassHeld && !wasStopped:
+		return LeaveScale, 0
+	case phase == Trial && d.Record.Replicas == 0:
+		return KeepScale, max(1, s.Replicas)
+	case phase == Capped && s.OlderReplica:
+		// That replica has pinned the cap, and may yet lead again.
+		return LeaveScale, 0
+	}
+
+	// Knative ignores the min-scale of a failed revision until Serving sees a Ready pod. It would take
+	// a new one's first for its full scale, and move the traffic from a revision that can carry it.
+	full, deadline := fullScale(s, d), d.Record.RetriedAt.Add(s.ProgressDeadline)
+	if full > 1 && !s.initialized() && (s.Failed || s.Unreachable) && now.Before(deadline) {
+		d.recheckBy(deadline)
+		return KeepScale, max(full, s.Replicas)
+	}
+	return HandBack, max(1, full, s.Replicas)
+}
+
+// fullScale is what the revision must have whatever its load. A new one wanted its initial scale.
+func fullScale(s Snapshot, d *Decision) int32 {
+	switch wanted := d.Record.Wanted; {
+	case s.Reserve:
+		return 0
+	case s.initialized():
+		return s.MinScale
+	default:
+		return max(s.MinScale, min(wanted, cmp.Or(s.MaxScale, wanted)))
+	}
+}
+
+// decideMark spares an established revision that shares a Route. A failed revision freezes every Route
+// that names it, and that must not keep its owner from moving the traffic.
+func decideMark(s Snapshot, d Decision) Mark {
+	switch {
+	case d.Record == nil && (s.Traffic.Bypassed || s.Stored.Hold == nil && d.Scale != HandBack):
+		return MarkLeave
+	case d.Record == nil, s.Established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack():
+		return MarkLift
+	case PhaseOf(d.Record) == Stopped:
+		return MarkFail
+	default:
+		return MarkLeave
+	}
+}
