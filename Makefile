@@ -9,7 +9,7 @@ WRAP ?=
 GO := CGO_ENABLED=0 go
 
 .PHONY: help demo bench test test-unit test-e2e test-packaging rig lint need-go need-kubectl
-.PHONY: test-cluster release uninstall licenses check-licenses
+.PHONY: test-cluster release uninstall generate licenses check-licenses
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -65,6 +65,9 @@ release: check-licenses ## Push the image and write a release into dist/ (needs 
 uninstall: need-go need-kubectl ## Release every revision and remove the guard from your cluster
 	@$(GO) build -trimpath -o .cache/plugin/ ./cmd/kn-revision-guard
 	@PATH="$(CURDIR)/.cache/plugin:$$PATH:$(CURDIR)/.cache/bin" hack/uninstall.sh
+
+generate: need-go ## Regenerate the CRD and the deep copies from the Go types
+	@hack/generate.sh
 
 licenses: need-go ## Regenerate the licence notices in third_party
 	@hack/licenses.sh

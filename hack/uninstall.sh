@@ -57,16 +57,18 @@ if has_crd revisions.serving.knative.dev; then
 fi
 
 echo "Removing the guard"
+kube delete mutatingwebhookconfigurations -l "$ours"
 kube -n "$system_namespace" delete deployments,jobs -l "$ours" --cascade=foreground --timeout 3m
 for kind in podmonitors prometheusrules; do
   if has_crd "$kind.monitoring.coreos.com"; then
     kube -n "$system_namespace" delete "$kind.monitoring.coreos.com" -l "$ours"
   fi
 done
+kube delete crds -l "$ours"
 # The ClusterRoleBinding goes after them, so that another run still finds the namespace.
-kube -n "$system_namespace" delete configmaps,serviceaccounts,rolebindings,roles -l "$ours"
+kube -n "$system_namespace" delete services,secrets,configmaps,serviceaccounts,rolebindings,roles -l "$ours"
 kube delete clusterroles,clusterrolebindings -l "$ours"
-# The policy that narrows the right to patch Nodes outlasts that right.
+# The policies that narrow the rights outlast them.
 kube delete validatingadmissionpolicybindings,validatingadmissionpolicies -l "$ours"
 # One request for each namespace: kubectl delete would make one for each Event.
 kube get events -A --field-selector "source=$guard" -o 'jsonpath={range .items[*]}{.metadata.namespace}{"\n"}{end}' | sort -u |

@@ -16,6 +16,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
 const preflightTimeout = 30 * time.Second
@@ -65,6 +66,9 @@ func preflight(ctx context.Context, client kubernetes.Interface, namespace strin
 		if _, err := client.Discovery().ServerResourcesForGroupVersion(api.String()); apierrs.IsNotFound(err) {
 			return fmt.Errorf("the cluster does not serve %s: install Knative Serving first (https://knative.dev/docs/install/)", api)
 		}
+	}
+	if _, err := client.Discovery().ServerResourcesForGroupVersion(v1alpha1.Resource.GroupVersion().String()); apierrs.IsNotFound(err) {
+		return fmt.Errorf("the cluster lacks the CRD %s: apply config/100-crd.yaml", v1alpha1.Resource.GroupResource())
 	}
 
 	var missing []string

@@ -48,12 +48,15 @@ func TestPreflightChecksTheRightsThatAreInstalled(t *testing.T) {
 func TestPreflight(t *testing.T) {
 	for name, tc := range map[string]struct {
 		noKnative bool
+		noCRD     bool
 		denied    string
 		reviewErr error
 		want      string
 	}{
 		"all is there":               {},
 		"Knative is missing":         {noKnative: true, want: "does not serve serving.knative.dev/v1: install Knative Serving"},
+		"the CRD is missing":         {noCRD: true, want: "lacks the CRD revisionhealths.revisionguard.dev: apply config/100-crd.yaml"},
+		"pods may not be changed":    {denied: "pods/", want: "patch pods, delete pods"},
 		"a needed right is missing":  {denied: "deployments/scale", want: "may not patch deployments.apps/scale: apply config/200-rbac.yaml"},
 		"an optional one is missing": {denied: "events/"},
 		"the check gets no answer":   {denied: "pods/", reviewErr: errors.New("busy")},
@@ -62,6 +65,9 @@ func TestPreflight(t *testing.T) {
 			client := fake.NewClientset()
 			if !tc.noKnative {
 				client.Resources = []*metav1.APIResourceList{{GroupVersion: "serving.knative.dev/v1"}, {GroupVersion: "autoscaling.internal.knative.dev/v1alpha1"}}
+			}
+			if !tc.noCRD {
+				client.Resources = append(client.Resources, &metav1.APIResourceList{GroupVersion: "revisionguard.dev/v1alpha1"})
 			}
 			client.PrependReactor("create", "selfsubjectaccessreviews", func(a clienttesting.Action) (bool, runtime.Object, error) {
 				review := a.(clienttesting.CreateAction).GetObject().(*authorizationv1.SelfSubjectAccessReview)

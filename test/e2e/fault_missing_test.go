@@ -103,10 +103,5 @@ func TestRightToScaleIsMissing(t *testing.T) {
 func TestRightToDeletePodsIsMissing(t *testing.T) {
 	s := cluster.Serial(t)
 	withoutRight(t, s, authorizationv1.ResourceAttributes{Verb: "delete", Resource: "pods"})
-	s.Guard(0).Restart()
-	mustHaveLogged(t, s.Guard(0), "may not delete pods", "config/200-rbac.yaml")
-
-	f := newFaultSubject(t, s.Scenario, "app", faultScriptStorm, rig.Setting("max-retries", "0"))
-	f.waitHeld()
-	f.mustHaveAWayOut()
+	mustExitSaying(t, s.Guard(1), "may not delete pods", "config/200-rbac.yaml")
 }

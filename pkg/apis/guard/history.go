@@ -25,18 +25,30 @@ type History struct {
 	// RevisionUID is the revision that it was last written for.
 	RevisionUID string `json:"revisionUID"`
 	// CountedUntil is when it was written. It has all that happened up to then.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	CountedUntil time.Time `json:"countedUntil"`
 	// Failures are in the order of their first. One cause on one node can have a tally for each bout.
+	// +nullable
 	Failures []Tally `json:"failures"`
 	// Actions are oldest first.
+	// +nullable
 	Actions []Action `json:"actions"`
 	// FailingUntil is how long a revision whose pods keep failing, with good spells between, counts as failing.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	// +optional
 	FailingUntil time.Time `json:"failingUntil,omitzero"`
 }
 
 // Action is something that the guard did, or in a dry run would have done.
 type Action struct {
 	// Time is when it happened.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Time time.Time `json:"time"`
 	// Reason is that of the guard's Event.
 	Reason string `json:"reason"`

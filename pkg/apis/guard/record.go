@@ -45,18 +45,33 @@ type Record struct {
 	// Wanted is what the Deployment wanted when the revision last reached a limit. It is 0 if not known.
 	Wanted int32 `json:"wanted,omitempty"`
 	// HeldAt is when the latest hold began.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	HeldAt time.Time `json:"heldAt"`
 	// Causes counts the failures up to countedUntil, through all retries.
+	// +nullable
 	Causes []Tally `json:"causes"`
 	// CountedUntil is the time of the last failure in causes.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	CountedUntil time.Time `json:"countedUntil"`
 	// Retries counts the retries begun since the wait last started over.
 	Retries int32 `json:"retries"`
 	// RetriedAt is when the last retry began.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	// +optional
 	RetriedAt time.Time `json:"retriedAt,omitzero"`
 	// TrialPods is how many pods the retry began with. It is absent once they have passed or failed.
 	TrialPods int32 `json:"trialPods,omitempty"`
 	// RetryAt is when the next retry is due. It is absent when none is planned.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	// +optional
 	RetryAt time.Time `json:"retryAt,omitzero"`
 	// Rollback is set once the guard has begun to move the revision's traffic to an older one.
 	Rollback *Rollback `json:"rollback,omitempty"`
@@ -67,6 +82,9 @@ type Rollback struct {
 	// To is the revision that gets the traffic.
 	To string `json:"to"`
 	// At is when the rollback began.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	At time.Time `json:"at"`
 	// State is moving, done or abandoned.
 	State RollbackState `json:"state"`
@@ -156,8 +174,14 @@ type Tally struct {
 	// Count is in pods or, for a cause that restarts a container, in container exits.
 	Count int32 `json:"count"`
 	// First is the time of the first of them.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	First time.Time `json:"first"`
 	// Last is the time of the last of them.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
 	Last time.Time `json:"last"`
 	// Detail is a short fact about the last failure, such as the limit that was hit.
 	Detail string `json:"detail,omitempty"`

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -29,6 +30,9 @@ type replica struct {
 	binary string
 	// namespace has the Deployment.
 	namespace string
+	// pod is what the latest run stands for.
+	pod    atomic.Pointer[corev1.Pod]
+	frozen atomic.Bool
 	// logChecked is how much of the log takeCrashReport has read.
 	logChecked int
 }
@@ -63,14 +67,16 @@ func (r *Rig) installGuard(ctx context.Context) error {
 				if err != nil {
 					return nil, err
 				}
-				pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: g.namespace, Name: podName}, Spec: deployment.Spec.Template.Spec}
+				pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: g.namespace, Name: podName, Labels: deployment.Spec.Template.Labels}, Spec: deployment.Spec.Template.Spec}
 				pod.Status.PodIP = h.ip
+				g.pod.Store(&pod)
+				g.frozen.Store(false)
 				return r.podCommand(ctx, g.binary, &pod, address)
 			},
 		}
 		r.guards = append(r.guards, g)
 	}
-	return nil
+	return r.startWebhookService(ctx)
 }
 
 func (g *replica) wholeLog() (string, error) {
@@ -138,6 +144,21 @@ func (g *Guard) Kill() {
 	if err := g.replica.stop(syscall.SIGKILL); err != nil {
 		g.s.t.Errorf("%v", err)
 	}
+}
+
+// Freeze sends SIGSTOP, until Thaw or the end of the test. The replica leaves the webhook's Service,
+// but the API server's open connections to it stay.
+func (g *Guard) Freeze() {
+	g.s.t.Helper()
+	g.s.t.Cleanup(g.Thaw)
+	g.replica.frozen.Store(true)
+	g.s.Must(g.replica.latest().cmd.Process.Signal(syscall.SIGSTOP))
+}
+
+// Thaw lets a frozen replica go on.
+func (g *Guard) Thaw() {
+	_ = g.replica.latest().cmd.Process.Signal(syscall.SIGCONT) // It fails only for a process that has ended.
+	g.replica.frozen.Store(false)
 }
 
 // Restart stops the replica if it runs, starts it, and waits until it leads. It does not wait out

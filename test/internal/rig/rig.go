@@ -52,6 +52,7 @@ type Rig struct {
 	kubelet   *kubelet
 	history   *history
 	proxy     *proxy
+	webhook   *webhookService
 	guards    []*replica
 	scenarios atomic.Int32
 }
@@ -102,6 +103,7 @@ func (r *Rig) proveAlive(context.Context) error {
 		s := r.Serial(t)
 		if r.options.StartGuard {
 			s.Guard(0).Start()
+			s.WaitWebhook()
 		}
 		rev := s.Service("app").Deploy(MinScale(1))
 		rev.WaitReady()

@@ -35,6 +35,7 @@ func (r *Rig) Serial(t T) *SerialScenario {
 func (s *SerialScenario) restore() {
 	s.proxy.intercept(everywhere, nil)
 	s.proxy.intercept(s.Namespace, nil)
+	s.RouteWebhook(ToReadyReplicas)
 	s.checkRights(slices.DeleteFunc(s.AllGuardCalls(), func(c Call) bool { return c.Namespace == s.Namespace }))
 	s.Start(APIServer)
 	if s.t.Failed() {
@@ -62,6 +63,7 @@ func (s *SerialScenario) restore() {
 	if s.options.StartGuard {
 		s.Guard(0).Start()
 		s.Guard(0).WaitLeader()
+		s.WaitWebhook()
 	}
 }
 

@@ -22,6 +22,7 @@ var Resource = schema.GroupVersionResource{Group: "revisionguard.dev", Version: 
 // at the revision's first failure, and is deleted a day after its last. Only the guard writes it.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:metadata:labels="app.kubernetes.io/name=revision-guard"
 // +kubebuilder:resource:path=revisionhealths,singular=revisionhealth,shortName=rh,categories=knative
 // +kubebuilder:printcolumn:name="State",type=string,JSONPath=".status.state"
 // +kubebuilder:printcolumn:name="Cause",type=string,JSONPath=".status.cause"

@@ -1,4 +1,4 @@
-package node
+package election
 
 import (
 	"testing"
@@ -16,7 +16,9 @@ func TestBothReconcilersFollowOneElection(t *testing.T) {
 		pkgreconciler.LeaderAwareFuncs
 	}
 	leading := false
-	shared := &sharedElection{&other, func(now bool) { leading = now }}
+	elected := &controller.Impl{Reconciler: &other}
+	Share(t.Context(), elected, func(now bool) { leading = now })
+	shared := elected.Reconciler.(electedReconciler)
 
 	if err := shared.Promote(pkgreconciler.UniversalBucket(), nil); err != nil || !leading || !shared.IsLeaderFor(types.NamespacedName{}) {
 		t.Errorf("After a promotion, one of them does not lead: %v", err)
