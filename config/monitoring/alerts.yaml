@@ -130,6 +130,17 @@ spec:
             summary: No Revision Guard replica leads, so no storm is stopped and no hold is retried.
             description: "If its pods are up, check the scrape. Run: kubectl -n knative-serving logs deployment/revision-guard"
 
+        # A new leader has no series for its first checks, which must not start the wait over.
+        - alert: RevisionGuardWebhookUnreachable
+          expr: max(max_over_time(kn_revision_guard_webhook_reachable[2m])) == 0
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: The API server does not reach Revision Guard's webhook, so no pod is steered or paced.
+            description: "The leader's log names the fix. Run: kubectl -n knative-serving logs -l app.kubernetes.io/name=revision-guard --tail=-1 | grep webhook"
+            runbook: docs/runbook.md#the-webhook-is-unreachable
+
         - alert: RevisionGuardBadConfig
           expr: min(kn_revision_guard_config_valid) == 0
           for: 2m

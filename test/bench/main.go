@@ -35,6 +35,7 @@ var measures = []measure{
 	{"warning", (*bench).earlyWarning},
 	{"failover", (*bench).failover},
 	{"healthy", (*bench).healthyRequests},
+	{"webhook", (*bench).webhookCost},
 	{"bad-node", (*bench).badNode},
 	{"rollback", (*bench).rollback},
 	{"stock", (*bench).stockStorms},

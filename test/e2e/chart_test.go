@@ -44,7 +44,7 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
-			s.Kubectl("delete", "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings", "-l", "app.kubernetes.io/name="+guard.Component)
+			s.Kubectl("delete", "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,mutatingwebhookconfigurations,crds", "-l", "app.kubernetes.io/name="+guard.Component)
 		}
 	})
 
@@ -52,14 +52,25 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 		"--set", "nodeQuarantine.enabled=true", "--set", "settings.quarantine-after=2")
 	g.UseNamespace(namespace)
 	g.Restart()
+	s.WaitWebhook()
 	bad := s.AddEmptiestNode()
 	rev := stoppedForGood(s.Scenario, "app", rig.MinScale(1))
 	bad.WaitQuarantined()
 	plugin(t, s.Scenario, "why", "app").prints("is stopped", "max-failures ConfigMap 2").omits("warning")
 
+	// As if an older chart had installed it.
+	const crd = "crd/revisionhealths.revisionguard.dev"
+	s.Kubectl("patch", crd, "--type", "json", "-p", `[{"op":"remove","path":"/spec/names/shortNames"}]`)
 	mustHelm("upgrade", "guard", chart, "--reset-then-reuse-values", "--set", "image.tag=next", "--set", "settings.max-failures=4",
 		"--set", "monitoring.observability.metrics-protocol=prometheus")
+	if names := s.Kubectl("get", crd, "-o", "jsonpath={.spec.names.shortNames[*]}"); names != "rh" {
+		t.Errorf("The upgrade has not updated the CRD: its short names are %q", names)
+	}
+	if s.Kubectl("get", "mutatingwebhookconfiguration", guard.WebhookName, "-o", "jsonpath={..caBundle}") == "" {
+		t.Error("The upgrade has removed the CA bundle")
+	}
 	g.Restart()
+	s.WaitWebhook()
 	plugin(t, s.Scenario, "why", "app").prints("is stopped", "max-failures ConfigMap 4")
 	s.Eventually("the upgraded guard exports the hold", func() bool { return strings.Contains(g.Metrics(), `state="stopped"} 1`) })
 
@@ -236,9 +247,13 @@ func TestKustomizeInstallsTheDocumentedOverlay(t *testing.T) {
 	t.Cleanup(g.Stop)
 	mustUninstall(t, s)
 	s.AddSystemNamespace(namespace)
-	s.Kubectl("apply", "--namespace", namespace, "-k", documentedOverlay(t))
+	applied := s.Kubectl("apply", "--namespace", namespace, "-k", documentedOverlay(t))
+	if !regexp.MustCompile(`(?s)policybinding\S*/revision-guard-pods .*clusterrolebinding\S*/revision-guard `).MatchString(applied) {
+		t.Errorf("The rights came before their policy:\n%s", applied)
+	}
 	g.UseNamespace(namespace)
 	g.Restart()
+	s.WaitWebhook()
 	plugin(t, s.Scenario, "config", "check").prints("mode ConfigMap dry-run")
 
 	// The add-on's right has moved with the ServiceAccount, or the dry run could not lift this.

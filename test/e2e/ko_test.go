@@ -66,6 +66,7 @@ func TestKoApplyInstallsAGuardThatStopsAStorm(t *testing.T) {
 
 	s.Guard(0).UseBinary(unpackImage(t, image, "v0.0.0-test").binary)
 	s.Guard(0).Restart()
+	s.WaitWebhook()
 	s.Play(rig.EvictOverLimit(), rig.OutOfCPU())
 	rev := s.Service("model").Deploy(rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"), rig.Setting("max-retries", "0"))
 	rev.WaitCondition(apis.ConditionReady, corev1.ConditionFalse, "EphemeralStorageExceeded")

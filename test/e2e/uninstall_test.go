@@ -171,9 +171,9 @@ func marksOn(s *rig.SerialScenario, kinds string) []string {
 func mustHaveNoGuard(t *testing.T, s *rig.SerialScenario) {
 	t.Helper()
 	const kinds = "deployments,jobs,replicasets,pods,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,leases," +
-		"validatingadmissionpolicies,validatingadmissionpolicybindings"
+		"validatingadmissionpolicies,validatingadmissionpolicybindings,mutatingwebhookconfigurations,services,secrets,crds"
 	s.Eventually("none of the guard's objects is left", func() bool {
-		return !strings.Contains(s.Kubectl("get", kinds, "--all-namespaces", "-o", "name"), guard.Component)
+		return !regexp.MustCompile(`revision-?guard`).MatchString(s.Kubectl("get", kinds, "--all-namespaces", "-o", "name"))
 	})
 }
 

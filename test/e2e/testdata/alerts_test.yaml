@@ -221,6 +221,25 @@ tests:
       - {eval_time: 2m, alertname: RevisionGuardBadConfig}
       - {eval_time: 2m, alertname: RevisionGuardStoppedRevision}
 
+  - name: an unreachable webhook alerts through a change of leader, unless it passes at once
+    interval: 1m
+    input_series:
+      - {series: 'kn_revision_guard_webhook_reachable{pod="a"}', values: 1 0 1 0 0 0 0 0 stale}
+      - {series: 'kn_revision_guard_webhook_reachable{pod="b"}', values: _x9 0 0 1}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: RevisionGuardWebhookUnreachable}
+      - eval_time: 6m
+        alertname: RevisionGuardWebhookUnreachable
+        exp_alerts: &unreachable
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The API server does not reach Revision Guard's webhook, so no pod is steered or paced.
+              description: "The leader's log names the fix. Run: kubectl -n knative-serving logs -l app.kubernetes.io/name=revision-guard --tail=-1 | grep webhook"
+              runbook: docs/runbook.md#the-webhook-is-unreachable
+      - {eval_time: 8m, alertname: RevisionGuardWebhookUnreachable, exp_alerts: *unreachable}
+      - {eval_time: 9m, alertname: RevisionGuardWebhookUnreachable, exp_alerts: *unreachable}
+      - {eval_time: 11m, alertname: RevisionGuardWebhookUnreachable}
+
   - name: a bad config alerts once for both replicas, unless it is mended at once
     interval: 1m
     input_series:
