@@ -53,5 +53,5 @@ func main() {
 	if err := preflight(ctx, kubernetes.NewForConfigOrDie(cfg), system.Namespace()); err != nil {
 		log.Fatal(err)
 	}
-	sharedmain.MainWithConfig(ctx, guard.Component, cfg, webhook.Beside(node.Beside(revision.NewController), revision.Advisor))
+	sharedmain.MainWithConfig(ctx, guard.Component, cfg, node.Beside(webhook.Beside(revision.NewController)))
 }

@@ -44,14 +44,10 @@ type checker struct {
 	misses int
 }
 
-func newCheckController(ctx context.Context, configurations admissionlisters.MutatingWebhookConfigurationLister) *controller.Impl {
-	c := &checker{
-		LeaderAwareFuncs: reconciler.LeaderAwareFuncs{PromoteFunc: enqueueOnlyKey},
-		logger:           logging.FromContext(ctx),
-		leases:           kubeclient.Get(ctx).CoordinationV1().Leases(system.Namespace()),
-		configurations:   configurations,
-		secrets:          secretinformer.Get(ctx).Lister().Secrets(system.Namespace()),
-	}
+func (c *checker) newController(ctx context.Context, configurations admissionlisters.MutatingWebhookConfigurationLister) *controller.Impl {
+	c.PromoteFunc, c.logger, c.configurations = enqueueOnlyKey, logging.FromContext(ctx), configurations
+	c.leases = kubeclient.Get(ctx).CoordinationV1().Leases(system.Namespace())
+	c.secrets = secretinformer.Get(ctx).Lister().Secrets(system.Namespace())
 	if _, err := otel.GetMeterProvider().Meter("revisionguard.dev/revision-guard").Int64ObservableGauge("kn.revision_guard.webhook.reachable",
 		metric.WithDescription("1 if the API server reaches the webhook, else 0"), metric.WithInt64Callback(c.observe)); err != nil {
 		c.logger.Fatalf("Cannot set up metrics: %v", err)
@@ -93,6 +89,12 @@ func (c *checker) record(answered bool) guard.WebhookState {
 	return c.state
 }
 
+func (c *checker) unreachable() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state == guard.WebhookUnreachable
+}
+
 func (c *checker) fix() string {
 	if _, err := c.configurations.Get(guard.WebhookName); err != nil {
 		return fmt.Sprintf("MutatingWebhookConfiguration %s is missing: install the guard again", guard.WebhookName)
@@ -100,7 +102,7 @@ func (c *checker) fix() string {
 	if _, err := c.secrets.Get(guard.WebhookName); err != nil {
 		return fmt.Sprintf("Secret %s is missing: install the guard again", guard.WebhookName)
 	}
-	return fmt.Sprintf("Check that Service %s has endpoints, and that firewalls and NetworkPolicies let the API server in on port %d", guard.WebhookName, port)
+	return fmt.Sprintf("Check that Service %s has endpoints, and that firewalls and NetworkPolicies let the API server in on port %d", guard.WebhookName, Port)
 }
 
 // publish writes the state on the Lease, which everyone may read. What the last leader found stays

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// port is that of Knative's own webhook, so firewalls already allow it.
-	port = 8443
+	// Port is that of Knative's own webhook, so firewalls already allow it.
+	Port = 8443
 	// gracePeriod is short because caches stop at SIGTERM, and only a closed connection sends the API
 	// server to the other replica. The pod's preStop sleep has taken it out of the Service by then.
 	gracePeriod = time.Millisecond
@@ -35,21 +35,24 @@ const (
 // answer from memory, also while the caches are still filling. Any goroutine may call it.
 type Advisor func(namespace, revision string, uid types.UID) pacing.Treatment
 
-// Beside returns the constructor of another controller, which also runs the webhook under the same
-// Lease. It calls newAdvisor once, after construct and with the same context.
-func Beside(construct injection.ControllerConstructor, newAdvisor func(context.Context) Advisor) injection.ControllerConstructor {
+// Constructor makes the controller that advises the webhook. unreachable reports whether the leader has
+// found that the API server does not reach it.
+type Constructor func(ctx context.Context, cmw configmap.Watcher, unreachable func() bool) (*controller.Impl, Advisor)
+
+// Beside returns the constructor of that controller, which also runs the webhook under the same Lease.
+func Beside(construct Constructor) injection.ControllerConstructor {
 	return func(ctx context.Context, cmw configmap.Watcher) *controller.Impl {
-		elected := construct(ctx, cmw)
-		advise := newAdvisor(ctx)
+		check := &checker{}
+		elected, advise := construct(ctx, cmw, check.unreachable)
 
 		ctx = logging.WithLogger(ctx, logging.FromContext(ctx).Named("webhook"))
 		ctx = pkgwebhook.WithOptions(ctx, pkgwebhook.Options{
-			ServiceName: guard.WebhookName, SecretName: guard.WebhookName, Port: port, GracePeriod: gracePeriod,
+			ServiceName: guard.WebhookName, SecretName: guard.WebhookName, Port: Port, GracePeriod: gracePeriod,
 		})
 		configurations := watchConfiguration(ctx)
 		runUnder(ctx, elected, certificates.NewController(ctx, cmw))
 		runUnder(ctx, elected, newBundleController(ctx, configurations))
-		runUnder(ctx, elected, newCheckController(ctx, configurations.Lister()))
+		runUnder(ctx, elected, check.newController(ctx, configurations.Lister()))
 		go serve(ctx, advise)
 		return elected
 	}

@@ -72,14 +72,18 @@ func Hint(tallies []guard.Tally, pods ...Presence) string {
 	return ""
 }
 
-// Explain is Describe and then Hint, with no figure given twice.
-func Explain(tallies []guard.Tally, pods ...Presence) string {
-	all := summarize(tallies)
-	if len(all) == 0 {
-		return ""
+// HintAfterDescription is Hint without the figures that Describe gives.
+func HintAfterDescription(tallies []guard.Tally, pods ...Presence) string {
+	if all := summarize(tallies); len(all) > 0 {
+		all[0].gone = slices.Contains(pods, PodsGone)
+		return all[0].fill(strings.ReplaceAll(all[0].variant.hint, "{node detail}", ""))
 	}
-	all[0].gone = slices.Contains(pods, PodsGone)
-	return Describe(tallies) + ". " + all[0].fill(strings.ReplaceAll(all[0].variant.hint, "{node detail}", ""))
+	return ""
+}
+
+// NodeList names a few nodes, and counts the rest.
+func NodeList(names []string) string {
+	return listNodes(names, false)
 }
 
 // CordonedNodes names a few cordoned nodes in a clause, such as "node-1 and node-2 are cordoned".

@@ -155,11 +155,15 @@ func TestCordonedNodes(t *testing.T) {
 
 func TestNoHintNeedsAPodThatIsGone(t *testing.T) {
 	for _, cause := range Causes() {
-		if got := Explain([]guard.Tally{tally(cause, "node-7", 1, "")}, PodsGone); containsAny(got, "kubectl logs", "describe pod", "kubectl exec") {
+		if got := factAndFix([]guard.Tally{tally(cause, "node-7", 1, "")}, PodsGone); containsAny(got, "kubectl logs", "describe pod", "kubectl exec") {
 			t.Errorf("%s: %s", cause, got)
 		}
 	}
 	if got := Hint([]guard.Tally{tally(CrashLoop, "", 1, "")}, PodsGone); !strings.Contains(got, "Ready condition (kn revision describe NAME -v)") {
 		t.Errorf("a crash's hint does not say where its output is: %s", got)
 	}
+}
+
+func factAndFix(tallies []guard.Tally, pods ...Presence) string {
+	return Describe(tallies) + ". " + HintAfterDescription(tallies, pods...)
 }

@@ -23,7 +23,7 @@ func Inspect(p *corev1.Pod) Pod {
 		Deleting: p.DeletionTimestamp != nil,
 		Finished: finished(p),
 
-		Placement: placement(p),
+		Placement:     placement(p),
 		FailsRevision: failsRevision(p),
 	}
 	if pod.Finished {

@@ -298,7 +298,7 @@ func TestVariants(t *testing.T) {
 	for _, test := range variantCases() {
 		tallies := told(test.got)
 		got := strings.Join([]string{string(test.got.Cause), test.got.Variant, string(BlameOf(tallies[0]))}, " ")
-		if text := Explain(tallies); got != test.want || !regexp.MustCompile(test.words).MatchString(text) {
+		if text := factAndFix(tallies); got != test.want || !regexp.MustCompile(test.words).MatchString(text) {
 			t.Errorf("got %s: %s\nwant %s: %s", got, text, test.want, test.words)
 		}
 		checkLine(t, test.got.Detail, MaxDetail)
@@ -318,7 +318,7 @@ func TestEveryVariantHasAFixtureAndReadsWell(t *testing.T) {
 			if words := strings.Join(v.words, ""); words != strings.ToLower(words) {
 				t.Errorf("%s %s has words that are not in lower case", cause, v.name)
 			}
-			text := Explain([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1}}, PodsGone)
+			text := factAndFix([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1}}, PodsGone)
 			if strings.HasSuffix(text, ".") || containsAny(text, "{", "()", "  ", "kubectl logs", "describe pod") {
 				t.Errorf("%s %s reads: %s", cause, v.name, text)
 			}

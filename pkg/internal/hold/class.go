@@ -62,6 +62,15 @@ func revisionClass(held bool) step {
 	}
 }
 
+func holdAutoscalerClass(o *Objects) write {
+	if o.Autoscaler == nil || o.autoscalerHeld() {
+		return nil
+	}
+	return func(ctx context.Context, c Clients) error {
+		return c.patchAutoscaler(ctx, o, set(autoscaling.ClassAnnotationKey, withHold(o.Autoscaler.Class(), true)))
+	}
+}
+
 func restoreAutoscalerClass(o *Objects) write {
 	if !o.autoscalerHeld() {
 		return nil

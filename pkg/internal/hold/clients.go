@@ -20,7 +20,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	"knative.dev/serving/pkg/client/clientset/versioned"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/health"
 )
 
 // ErrStale is the error of a write that rested on objects which have changed since.
@@ -30,7 +30,7 @@ var ErrStale = errors.New("the objects have changed")
 type Clients struct {
 	Kube    kubernetes.Interface
 	Serving versioned.Interface
-	// Dynamic reaches KEDA. If it is nil, KEDA is left alone.
+	// Dynamic reaches RevisionHealths and KEDA.
 	Dynamic dynamic.Interface
 	// Networking is only for a rollback.
 	Networking networkingclient.Interface
@@ -42,9 +42,9 @@ func DeploymentName(revision string) string {
 	return kmeta.ChildName(revision, "-deployment")
 }
 
-// Refresh reads the Revision, its PodAutoscaler and its Deployment from the API server. Caches lag
-// one another, and a stale record would stop a revision that has just been released. If the
-// Revision is gone, the error is NotFound.
+// Refresh reads the Revision, its RevisionHealth, its PodAutoscaler and its Deployment from the API
+// server. Caches lag one another, and a stale record would stop a revision that has just been
+// released. If the Revision is gone, the error is NotFound.
 func (c Clients) Refresh(ctx context.Context, o Objects) (Objects, error) {
 	namespace, name, uid := o.Revision.Namespace, o.Revision.Name, o.Revision.UID
 	reads, ctx := errgroup.WithContext(ctx)
@@ -63,6 +63,10 @@ func (c Clients) Refresh(ctx context.Context, o Objects) (Objects, error) {
 		o.Deployment, err = ifFound(c.Kube.AppsV1().Deployments(namespace).Get(ctx, DeploymentName(name), metav1.GetOptions{}))
 		return err
 	})
+	reads.Go(func() (err error) {
+		o.Health, err = ifFound(health.In(c.Dynamic, namespace).Get(ctx, name))
+		return err
+	})
 	if err := reads.Wait(); err != nil {
 		return Objects{}, fmt.Errorf("cannot read revision %s: %w", name, err)
 	}
@@ -77,13 +81,13 @@ func ifFound[T any](object *T, err error) (*T, error) {
 }
 
 func failed(action string, err error) error {
-	if apierrs.IsConflict(err) || apierrs.IsNotFound(err) {
+	if apierrs.IsConflict(err) || apierrs.IsNotFound(err) || apierrs.IsAlreadyExists(err) {
 		return fmt.Errorf("cannot %s: %w: %w", action, ErrStale, err)
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
 }
 
-// operation is a step of a JSON patch. A test for a null value passes if the key is absent.
+// operation is a step of a JSON patch.
 type operation struct {
 	Op    string  `json:"op"`
 	Path  string  `json:"path"`
@@ -113,17 +117,11 @@ func failedTest(err error) bool {
 	return (details == nil || len(details.Causes) == 0) && !strings.HasPrefix(status.ErrStatus.Message, "admission webhook")
 }
 
-// patchAutoscaler changes annotations on condition that the record is still the one in o. A
-// resourceVersion would do that too, but the autoscaler's own writes would then fail the patch
-// just when a storm begins.
+// patchAutoscaler changes annotations. It names no resourceVersion, since the autoscaler writes all the time.
 func (c Clients) patchAutoscaler(ctx context.Context, o *Objects, changes ...operation) error {
 	pa := o.Autoscaler
-	sameRecord := operation{Op: "test", Path: annotationPath(guard.HoldAnnotation)}
-	if text, ok := o.recordText(); ok {
-		sameRecord.Value = &text
-	}
 	sameObject := operation{Op: "test", Path: "/metadata/uid", Value: ptr.To(string(pa.UID))}
-	patch, err := json.Marshal(append([]operation{sameObject, sameRecord}, changes...))
+	patch, err := json.Marshal(append([]operation{sameObject}, changes...))
 	if err != nil {
 		return err
 	}

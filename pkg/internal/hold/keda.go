@@ -18,7 +18,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
-// KEDA takes no notice of the class, so a hold also pauses the revision's ScaledObject. Nothing
+// KEDA takes no notice of the class, so a stop also pauses the revision's ScaledObject. Nothing
 // watches ScaledObjects: KEDA deletes its HPA during a pause, so that HPA shows when a pause is due.
 
 const (
@@ -68,10 +68,10 @@ func (o Objects) mayUseKEDA() bool {
 	return o.Autoscaler != nil && withHold(o.Autoscaler.Class(), false) == autoscaling.HPA && o.HPA == nil
 }
 
-// pauseKEDA is for a hold that changes no scale, or whose pause someone has removed.
+// pauseKEDA is for a stop that changes no scale, or whose pause someone has removed.
 func pauseKEDA(replicas int32) step {
 	return func(o *Objects) write {
-		if !o.kedaScales {
+		if !o.kedaScales || !o.ClassHeld() {
 			return nil
 		}
 		return func(ctx context.Context, c Clients) error { return c.pause(ctx, o, replicas) }
@@ -116,9 +116,6 @@ func resumeKEDA(o *Objects) write {
 
 // scaledObject returns the one that has the revision's name and scales its Deployment, or nil.
 func (c Clients) scaledObject(ctx context.Context, o *Objects) (*scaledObject, error) {
-	if c.Dynamic == nil {
-		return nil, nil
-	}
 	name := o.Revision.Name
 	found, err := c.Dynamic.Resource(scaledObjects).Namespace(o.Revision.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrs.IsNotFound(err) || apierrs.IsForbidden(err) && c.lacksKEDA() {

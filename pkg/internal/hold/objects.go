@@ -12,12 +12,15 @@ import (
 	"k8s.io/utils/ptr"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
 // Objects are a revision and what belongs to it. All but Revision may be nil. They may come from
 // a cache: a write replaces the pointer and never changes the object.
 type Objects struct {
 	Revision   *servingv1.Revision
+	Health     *v1alpha1.RevisionHealth
 	Autoscaler *autoscalingv1alpha1.PodAutoscaler
 	Deployment *appsv1.Deployment
 	HPA        *autoscalingv2.HorizontalPodAutoscaler

@@ -9,8 +9,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
-// releasedText in place of the record asks for a release. A record that is simply gone may be the
-// work of another controller. Version 1's readers take it for a bad record, and release too.
+// releasedText in the PodAutoscaler's hold annotation asks for a release.
 const releasedText = "released"
 
 // ReleaseAsked reports whether someone has asked for a release that has yet to end.
@@ -23,8 +22,7 @@ func (o Objects) askedOnRevision() bool {
 }
 
 func (o Objects) askedOnAutoscaler() bool {
-	text, _ := o.recordText()
-	return text == releasedText && !o.copiesRecord()
+	return o.annotation(guard.HoldAnnotation) == releasedText
 }
 
 // BadRelease reports whether the release annotation has a value that asks for nothing.

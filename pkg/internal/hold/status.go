@@ -17,6 +17,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 // heldReasons are those of guard.ConditionHeld.
@@ -24,7 +25,8 @@ var heldReasons = map[guard.State]policy.Step{
 	guard.StateCapped: policy.StepCapped, guard.StateStopped: policy.StepStopped, guard.StateRetrying: policy.StepRetrying,
 }
 
-func (o Objects) reportedState() guard.State {
+// ReportedState is what the Held condition says, or "".
+func (o Objects) ReportedState() guard.State {
 	if c := o.Revision.Status.GetCondition(guard.ConditionHeld); c != nil {
 		for state, reason := range heldReasons {
 			if c.Reason == string(reason) {
@@ -45,30 +47,30 @@ func ours(c *apis.Condition) bool {
 }
 
 // revisionStatus writes the mark and the guard's own conditions together.
-func revisionStatus(d policy.Decision) step {
+func revisionStatus(d policy.Decision, r report.Report) step {
 	return func(o *Objects) write {
 		have := &o.Revision.Status
-		if d.Mark == policy.MarkLeave && d.Health == nil && have.GetCondition(guard.ConditionPodsHealthy) == nil && o.reportedState() == "" {
+		if d.Mark == policy.MarkLeave && r.Health == nil && have.GetCondition(guard.ConditionPodsHealthy) == nil && o.ReportedState() == "" {
 			return nil
 		}
 		want := have.DeepCopy()
 		switch {
 		// While the Deployment wants pods, Serving would overwrite the mark as often as we wrote it.
 		case d.Mark == policy.MarkFail && o.atZero():
-			if c := o.containerHealthy(); !c.IsFalse() || c.Reason != d.Health.Reason || d.MarkMessage != "" && c.Message != d.MarkMessage {
-				want.MarkContainerHealthyFalse(d.Health.Reason, cmp.Or(d.MarkMessage, d.Health.Message))
+			if c := o.containerHealthy(); !c.IsFalse() || c.Reason != r.Health.Reason || r.MarkMessage != "" && c.Message != r.MarkMessage {
+				want.MarkContainerHealthyFalse(r.Health.Reason, cmp.Or(r.MarkMessage, r.Health.Message))
 			}
 		case d.Mark == policy.MarkLift && o.failedByHold(d):
 			want.MarkContainerHealthyUnknown(servingv1.ReasonDeploying, "")
 		}
 		var held *apis.Condition
-		if d.Record != nil && d.Health != nil {
+		if d.Record != nil && r.Health != nil {
 			held = &apis.Condition{
 				Type: guard.ConditionHeld, Status: corev1.ConditionTrue, Severity: apis.ConditionSeverityInfo,
-				Reason: string(heldReasons[d.Record.State]), LastTransitionTime: d.Health.LastTransitionTime,
+				Reason: string(heldReasons[d.Record.State]), LastTransitionTime: r.Health.LastTransitionTime,
 			}
 		}
-		conditions := withCondition(withCondition(want.Conditions, guard.ConditionPodsHealthy, d.Health), guard.ConditionHeld, held)
+		conditions := withCondition(withCondition(want.Conditions, guard.ConditionPodsHealthy, r.Health), guard.ConditionHeld, held)
 		if equality.Semantic.DeepEqual(have.Conditions, conditions) {
 			return nil
 		}
@@ -104,18 +106,18 @@ func (o Objects) active() *apis.Condition {
 }
 
 // deactivate does for a stopped revision what its autoscaler would, or it shows as Queued for ever.
-func deactivate(d policy.Decision) step {
+func deactivate(r report.Report) step {
 	return func(o *Objects) write {
 		if !o.autoscalerHeld() || !o.atZero() {
 			return nil
 		}
 		have := &o.Autoscaler.Status
-		if c := o.active(); c.IsFalse() && c.Reason == d.Health.Reason && have.GetDesiredScale() == 0 && have.GetActualScale() == 0 {
+		if c := o.active(); c.IsFalse() && c.Reason == r.Health.Reason && have.GetDesiredScale() == 0 && have.GetActualScale() == 0 {
 			return nil
 		}
 		return func(ctx context.Context, c Clients) error {
 			want := have.DeepCopy()
-			want.MarkInactive(d.Health.Reason, "Revision Guard has scaled the target to zero.")
+			want.MarkInactive(r.Health.Reason, "Revision Guard has scaled the target to zero.")
 			return c.patchAutoscalerStatus(ctx, o, statusPatch{want.Conditions, ptr.To[int32](0), ptr.To[int32](0)})
 		}
 	}
@@ -123,7 +125,7 @@ func deactivate(d policy.Decision) step {
 
 // activate restarts the autoscaler's deadline. It would scale an inactive target straight back to zero.
 func activate(o *Objects) write {
-	if o.Autoscaler == nil || !o.atZero() && !ours(o.active()) {
+	if o.Autoscaler == nil || !o.atZero() && !o.active().IsFalse() {
 		return nil
 	}
 	have := &o.Autoscaler.Status

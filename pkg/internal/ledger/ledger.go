@@ -33,8 +33,6 @@ type Ledger struct {
 	StoredUntil time.Time
 	// Stopped is true while the guard keeps the revision at zero. A pod that leaves then has proved nothing.
 	Stopped bool
-	// AtLimitSince is when the failures that count first came to a limit, or zero.
-	AtLimitSince time.Time
 
 	live   map[types.UID]*livePod
 	dead   map[types.UID]DeadPod
@@ -43,6 +41,8 @@ type Ledger struct {
 
 	// cleared is the time up to which failures no longer count.
 	cleared time.Time
+	// atLimitSince is when they came to a limit, or zero.
+	atLimitSince time.Time
 	// stable is when the latest pod to prove stable turned Ready.
 	stable time.Time
 	// spells are the past spells of readiness that may yet prove stable.
@@ -68,8 +68,8 @@ type livePod struct {
 	// born is when the pod appeared or, if it was gated, when its gate opened.
 	born time.Time
 	// opened is true once its gate has, which the watch may not show yet.
-	opened bool
-	witnessed bool
+	opened     bool
+	witnessed  bool
 	wasReady   bool
 	readySince time.Time
 	exits      []lastExit
@@ -226,6 +226,14 @@ func (l *Ledger) Clear(until time.Time) {
 	if until.After(l.cleared) {
 		l.cleared = until
 	}
+}
+
+// AtLimitSince notes whether the failures that count are at a limit, and returns since when, or zero.
+func (l *Ledger) AtLimitSince(atLimit bool, now time.Time) time.Time {
+	if l.atLimitSince = Earliest(l.atLimitSince, now); !atLimit {
+		l.atLimitSince = time.Time{}
+	}
+	return l.atLimitSince
 }
 
 // HasFailures reports whether there is any that may still bear on a new pod.

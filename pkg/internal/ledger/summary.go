@@ -199,4 +199,3 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 	sum.Blocked = Merge(blocked)
 	slices.SortFunc(sum.Live, func(a, b LivePod) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name)) })
 }
-

@@ -32,11 +32,12 @@ func History(s policy.Snapshot, now time.Time) guard.History {
 
 func unstored(s policy.Snapshot) []guard.Tally {
 	tallies := s.Pods.Unstored
-	// A refusal is dated in whole seconds.
-	if f := s.Refused; f != nil && s.Settings.Mode != config.Disabled && !slices.ContainsFunc(s.Stored.History.Failures, func(t guard.Tally) bool {
-		return t.Cause == f.Cause && !t.Last.Before(f.At)
-	}) && s.Stored.Cause != f.Cause {
-		tallies = append(slices.Clone(tallies), ledger.TallyOf(*f))
+	// A refusal has no pod, and counts once for as long as it lasts.
+	if f := s.Refused; f != nil && s.Settings.Mode != config.Disabled {
+		known := func(t guard.Tally) bool { return t.Cause == f.Cause && !t.Last.Before(f.At) }
+		if !slices.ContainsFunc(slices.Concat(s.Stored.Causes, s.Stored.History.Failures), known) {
+			tallies = append(slices.Clone(tallies), ledger.TallyOf(*f))
+		}
 	}
 	return ledger.Storable(tallies)
 }

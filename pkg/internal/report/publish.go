@@ -27,7 +27,8 @@ const (
 // publish sets Publish or Expired, if it is time.
 func (r *Report) publish(s policy.Snapshot, d policy.Decision, now time.Time) {
 	stored := s.Stored.History
-	if s.Published == nil && d.Record == nil && !r.Health.IsFalse() && d.Step != policy.StepReleased && len(stored.Failures)+len(stored.Actions) == 0 {
+	forgives := d.Step == policy.StepReleased && len(s.Pods.Failures) > 0
+	if hasFailed := d.Record != nil || r.Health.IsFalse() || forgives || !stored.CountedUntil.IsZero(); s.Published == nil && !hasFailed {
 		return
 	}
 	want := status(s, d, r.Verdict, r.Events, now)
@@ -51,7 +52,7 @@ func (r *Report) publish(s policy.Snapshot, d policy.Decision, now time.Time) {
 
 func status(s policy.Snapshot, d policy.Decision, v v1alpha1.Verdict, news []Event, now time.Time) v1alpha1.Status {
 	h := History(s, now)
-	h.Version, h.RevisionUID = guard.HistoryVersion, string(s.UID)
+	h.Version, h.RevisionUID = guard.HistoryVersion, cmp.Or(string(s.UID), h.RevisionUID)
 	// The clock may have been set back.
 	h.CountedUntil = ledger.Latest(now, h.CountedUntil, ledger.Last(h.Failures)).UTC()
 	_, h.FailingUntil = recurring(s, d, now)

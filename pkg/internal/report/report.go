@@ -42,13 +42,18 @@ func New(s policy.Snapshot, d policy.Decision, told []Event, now time.Time) (r R
 	r.Health = r.condition(s, d, now)
 	r.Events, r.Told = untold(s, r.events(s, d), told)
 	r.publish(s, d, now)
-	if r.Wait = d.Scale == policy.LeaveScale && writeWouldFailRevision(s); r.Wait {
+	if r.Wait = onlyReports(s, d) && writeWouldFailRevision(s); r.Wait {
 		r.Health = s.Reported
 	}
 	if d.Mark == policy.MarkFail {
 		r.MarkMessage = markMessage(s, r.Verdict)
 	}
 	return r
+}
+
+func onlyReports(s policy.Snapshot, d policy.Decision) bool {
+	keepsScale := d.Scale == policy.LeaveScale || d.Scale == policy.KeepScale && d.Replicas == s.Replicas
+	return keepsScale && d.Step != policy.StepReleased
 }
 
 // isDue reports whether a time has come, and sees to a recheck if it has not.

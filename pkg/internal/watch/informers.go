@@ -9,18 +9,23 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/injection"
+	"knative.dev/pkg/injection/clients/dynamicclient"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	"knative.dev/serving/pkg/client/clientset/versioned"
 	servingclient "knative.dev/serving/pkg/client/injection/client"
 	servingfactory "knative.dev/serving/pkg/client/injection/informers/factory"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
 // Informers are those that the guard needs beside the injected one of Revisions.
@@ -32,6 +37,8 @@ type Informers struct {
 	Autoscalers cache.SharedIndexInformer
 	Routes      cache.SharedIndexInformer
 	Namespaces  cache.SharedIndexInformer
+	// Healths holds values of type *v1alpha1.RevisionHealth.
+	Healths cache.SharedIndexInformer
 	// Nodes holds values of type *Node.
 	Nodes cache.SharedIndexInformer
 }
@@ -49,15 +56,15 @@ func init() {
 			_ = informer.AddIndexers(RevisionIndexers)
 			return informer
 		})
-		return context.WithValue(ctx, informersKey{}, newInformers(ctx, kubeclient.Get(ctx), client))
+		return context.WithValue(ctx, informersKey{}, newInformers(ctx, kubeclient.Get(ctx), client, dynamicclient.Get(ctx)))
 	})
 	injection.Default.RegisterFilteredInformers(func(ctx context.Context) (context.Context, []controller.Informer) {
 		all := Get(ctx)
-		return ctx, []controller.Informer{all.Pods, all.Deployments, all.HPAs, all.Autoscalers, all.Routes, all.Namespaces, all.Nodes}
+		return ctx, []controller.Informer{all.Pods, all.Deployments, all.HPAs, all.Autoscalers, all.Routes, all.Namespaces, all.Nodes, all.Healths}
 	})
 }
 
-func newInformers(ctx context.Context, kube kubernetes.Interface, client versioned.Interface) *Informers {
+func newInformers(ctx context.Context, kube kubernetes.Interface, client versioned.Interface, untyped dynamic.Interface) *Informers {
 	const ofRevisions = serving.RevisionUID
 	return &Informers{
 		Pods:        newInformer(ctx, kube.CoreV1().Pods(""), ofRevisions, &corev1.Pod{}, trimPod),
@@ -67,6 +74,7 @@ func newInformers(ctx context.Context, kube kubernetes.Interface, client version
 		Routes:      newInformer(ctx, client.ServingV1().Routes(""), "", &servingv1.Route{}, trimRoute),
 		Namespaces:  newInformer(ctx, kube.CoreV1().Namespaces(), "", &corev1.Namespace{}, trimNamespace),
 		Nodes:       newInformer(ctx, nodeClient{kube.CoreV1().Nodes()}, "", &corev1.Node{}, trimNode),
+		Healths:     newInformer(ctx, untyped.Resource(v1alpha1.Resource), "", &unstructured.Unstructured{}, trimHealth),
 	}
 }
 

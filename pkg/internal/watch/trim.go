@@ -7,6 +7,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"knative.dev/pkg/apis"
 	"knative.dev/pkg/kmap"
@@ -16,7 +17,9 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/health"
 )
 
 // Each trim returns a new object: a pointer into a page would keep the whole page in memory.
@@ -78,10 +81,7 @@ func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
 }
 
 func trimHPA(hpa *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscaler {
-	return &autoscalingv2.HorizontalPodAutoscaler{
-		ObjectMeta: trimMeta(&hpa.ObjectMeta),
-		Spec:       autoscalingv2.HorizontalPodAutoscalerSpec{MinReplicas: hpa.Spec.MinReplicas, MaxReplicas: hpa.Spec.MaxReplicas},
-	}
+	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: trimMeta(&hpa.ObjectMeta)}
 }
 
 func trimRoute(route *servingv1.Route) *servingv1.Route {
@@ -97,14 +97,22 @@ func trimRoute(route *servingv1.Route) *servingv1.Route {
 	return trimmed
 }
 
+// trimHealth keeps all of it. One that cannot be decoded fails when it is next read from the API server.
+func trimHealth(object *unstructured.Unstructured) *v1alpha1.RevisionHealth {
+	h, err := health.Decode(object)
+	if err != nil {
+		return &v1alpha1.RevisionHealth{ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName()}}
+	}
+	return h
+}
+
 func trimMeta(m *metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion,
 		DeletionTimestamp: m.DeletionTimestamp, OwnerReferences: m.OwnerReferences,
 		Annotations: only(m.Annotations, func(key string) bool {
 			return strings.HasPrefix(key, guard.AnnotationPrefix) || config.IsOverride(key) || key == guard.ReleaseAnnotation ||
-				key == autoscaling.ClassAnnotationKey || key == serving.RoutesAnnotationKey ||
-				key == serving.RoutingStateModifiedAnnotationKey
+				key == autoscaling.ClassAnnotationKey || key == serving.RoutesAnnotationKey
 		}),
 	}
 }

@@ -1,5 +1,5 @@
 // Package revision is Revision Guard's controller. A failed pod goes from the informer in watch
-// through feed and policy to the writes in hold; this package connects them.
+// through feed, policy and report to the writes in hold; this package connects them.
 package revision
 
 import (
@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
 	networkingclient "knative.dev/networking/pkg/client/injection/client"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	"knative.dev/pkg/configmap"
@@ -33,14 +33,22 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
+	"revisionguard.dev/revision-guard/pkg/internal/turns"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
+	"revisionguard.dev/revision-guard/pkg/webhook"
 )
 
-// workers is enough for each of many storms at once to have its own. They mostly wait on the API server.
-const workers = 64
+const (
+	// workers is enough for each of many storms at once to have its own. They mostly wait on the API server.
+	workers = 64
+	// These are for the whole cluster. No second has more than writesPerSecond and writeBurst together.
+	retriesPerSecond, writesPerSecond, writeBurst = 5, 40, 10
+	// ownWriteLife is how long the watch of RevisionHealths gets to bring a write back.
+	ownWriteLife = 30 * time.Second
+)
 
-// NewController returns the controller, for sharedmain.
-func NewController(ctx context.Context, cmw configmap.Watcher) *controller.Impl {
+// NewController is a webhook.Constructor.
+func NewController(ctx context.Context, cmw configmap.Watcher, webhookDown func() bool) (*controller.Impl, webhook.Advisor) {
 	logger := logging.FromContext(ctx)
 	revisions, informers := revisioninformer.Get(ctx), watch.Get(ctx)
 	ctx = withRecorder(ctx)
@@ -53,7 +61,7 @@ func NewController(ctx context.Context, cmw configmap.Watcher) *controller.Impl 
 		clients: hold.Clients{
 			Kube: kubeclient.Get(ctx), Serving: servingclient.Get(ctx), Dynamic: dynamicclient.Get(ctx), Networking: networkingclient.Get(ctx),
 		},
-		revisions: revisions.Informer().GetIndexer(), informers: informers, feed: feed.Get(ctx), now: time.Now, leads: leads,
+		revisions: revisions.Informer().GetIndexer(), informers: informers, feed: feed.Get(ctx), now: time.Now, leads: leads, webhookDown: webhookDown,
 		enqueue: func(key types.NamespacedName, after time.Duration) { impl.EnqueueKeyAfter(key, after) },
 		settings: settings.Watch(ctx, cmw, func() {
 			r.warnOfSettings()
@@ -64,7 +72,11 @@ func NewController(ctx context.Context, cmw configmap.Watcher) *controller.Impl 
 		return controller.Options{
 			AgentName:         guard.Component,
 			SkipStatusUpdates: true,
-			PromoteFunc:       func(pkgreconciler.Bucket) { r.warnOfSettings() },
+			PromoteFunc: func(pkgreconciler.Bucket) {
+				r.warnOfSettings()
+				// Some have outlived their revisions.
+				impl.GlobalResync(informers.Healths)
+			},
 		}
 	})
 	impl.Name = "leader" // It completes guard.LeaseName.
@@ -77,6 +89,7 @@ func NewController(ctx context.Context, cmw configmap.Watcher) *controller.Impl 
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
 		revisions.Informer():  controller.HandleAll(r.revisionChanged),
 		informers.Autoscalers: controller.HandleAll(impl.Enqueue),
+		informers.Healths:     controller.HandleAll(impl.Enqueue),
 		informers.HPAs:        controller.HandleAll(impl.Enqueue),
 		informers.Deployments: controller.HandleAll(impl.EnqueueControllerOf),
 		informers.Routes: cache.ResourceEventHandlerFuncs{
@@ -98,7 +111,9 @@ func NewController(ctx context.Context, cmw configmap.Watcher) *controller.Impl 
 	go r.pruner.run(ctx, r.pruner.prune)
 	go r.refiner.run(ctx, r.refiner.refine)
 	go r.misplaced.run(ctx)
-	return impl
+	go r.writes.Run(ctx)
+	go r.retries.Run(ctx)
+	return impl, r.advise
 }
 
 type leaderElected interface {
@@ -106,12 +121,14 @@ type leaderElected interface {
 }
 
 func newReconciler(ctx context.Context, deps dependencies) *reconciler {
-	m := newMetrics(ctx)
+	m, writes := newMetrics(ctx), rate.NewLimiter(writesPerSecond, writeBurst)
 	r := &reconciler{
 		dependencies: deps, metrics: m, events: &events{controller.GetEventRecorder(ctx)},
-		states: &states{byName: map[types.NamespacedName]state{}, notFree: sets.New[types.NamespacedName]()},
+		states:  &states{byName: map[types.NamespacedName]state{}, holds: map[types.NamespacedName]*guard.Record{}},
+		healths: cache.NewIntegerResourceVersionMutationCache(klog.Background(), deps.informers.Healths.GetStore(), nil, ownWriteLife, true),
+		peers:   &peers{dependencies: deps},
 		pruner: &pruner{
-			worker: newWorker(prunesPerSecond), clients: deps.clients, feed: deps.feed, metrics: m,
+			worker: newWorker(prunesPerSecond), writes: writes, clients: deps.clients, feed: deps.feed, metrics: m,
 			now: deps.now, leads: deps.leads, jobs: map[feed.Revision]pruneJob{},
 		},
 		refiner: &refiner{
@@ -123,9 +140,43 @@ func newReconciler(ctx context.Context, deps dependencies) *reconciler {
 		dependencies: deps, events: r.events,
 		queue: workqueue.NewTypedDelayingQueue[types.NamespacedName](), found: map[types.NamespacedName]finding{},
 	}
-	r.nodeNews = &nodeNews{now: deps.now, started: deps.now(), nodes: deps.informers.Nodes, changed: func() { r.enqueueHeld(metav1.NamespaceAll) }, at: map[string]time.Time{}}
+	takeTurn := func(key types.NamespacedName) { r.enqueue(key, 0) }
+	r.writes, r.retries = turns.New(writes, takeTurn), turns.New(rate.NewLimiter(retriesPerSecond, 1), takeTurn)
+	r.nodeNews = &nodeNews{
+		now: deps.now, started: deps.now(), nodes: deps.informers.Nodes, tell: r.enqueueBlaming,
+		changed: map[string]time.Time{}, admitted: map[string]time.Time{},
+	}
 	deps.feed.Subscribe(r.podChanged)
 	return r
+}
+
+func (r *reconciler) podChanged(e feed.Event) {
+	r.enqueue(e.Revision.NamespacedName, 0)
+	if !e.Witnessed {
+		return
+	}
+	if e.Pod.Admitted && (e.Before == nil || !e.Before.Admitted) {
+		r.nodeNews.note(r.nodeNews.admitted, e.Pod.Node)
+	}
+	for _, f := range e.Failures {
+		if r.leads() && r.counts(e.Revision, f.Cause) {
+			r.refiner.count(e, f)
+		}
+	}
+}
+
+func (r *reconciler) enqueueHeld(namespace string) {
+	for _, key := range r.states.held(func(key types.NamespacedName, _ *guard.Record) bool { return key.Namespace == namespace }) {
+		r.enqueue(key, 0)
+	}
+}
+
+func (r *reconciler) enqueueBlaming(node string) {
+	for _, key := range r.states.held(func(_ types.NamespacedName, record *guard.Record) bool {
+		return slices.ContainsFunc(record.Causes, func(t guard.Tally) bool { return t.Node == node })
+	}) {
+		r.enqueue(key, 0)
+	}
 }
 
 func (r *reconciler) revisionChanged(item any) {

@@ -21,14 +21,14 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
 )
 
 const (
 	errorEventInterval = time.Minute
 	// recentEvents is how many Events client-go remembers, to fold repeats into one. Its default of
-	// 4,096 keeps megabytes about revisions that are long gone, and policy already prevents repeats.
+	// 4,096 keeps megabytes about revisions that are long gone, and report already prevents repeats.
 	recentEvents = 128
 )
 
@@ -48,7 +48,7 @@ func withRecorder(ctx context.Context) context.Context {
 	return controller.WithEventRecorder(ctx, broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: guard.Component}))
 }
 
-func (e *events) tell(ctx context.Context, o hold.Objects, news []policy.Event) {
+func (e *events) tell(ctx context.Context, o hold.Objects, news []report.Event) {
 	for _, event := range news {
 		logging.FromContext(ctx).Infow(event.Message, zap.String("reason", event.Reason))
 		kind := corev1.EventTypeWarning
@@ -82,8 +82,8 @@ func (e *events) badSettings(loaded settings.Loaded) {
 }
 
 func (e *events) invalid(about runtime.Object, warnings []string) {
-	for _, warning := range warnings[:min(len(warnings), policy.MaxWarnings)] {
-		e.recorder.Event(about, corev1.EventTypeWarning, policy.ReasonInvalidSetting, warning)
+	for _, warning := range warnings[:min(len(warnings), report.MaxWarnings)] {
+		e.recorder.Event(about, corev1.EventTypeWarning, report.ReasonInvalidSetting, warning)
 	}
 }
 
@@ -96,7 +96,7 @@ func (e *events) writeFailed(ctx context.Context, rev *servingv1.Revision, err e
 	logging.FromContext(ctx).Errorw("Reconcile error", zap.Error(err))
 	if now.Sub(*toldAt) > errorEventInterval {
 		*toldAt = now
-		e.recorder.Event(rev, corev1.EventTypeWarning, policy.ReasonWriteFailed, err.Error())
+		e.recorder.Event(rev, corev1.EventTypeWarning, report.ReasonWriteFailed, err.Error())
 	}
 }
 

@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,7 +12,9 @@ import (
 	"knative.dev/pkg/logging"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 const (
@@ -30,6 +33,10 @@ const (
 
 func withState[State ~string](s State) metric.MeasurementOption {
 	return metric.WithAttributes(stateKey.String(string(s)))
+}
+
+func withAction(a v1alpha1.Action) metric.MeasurementOption {
+	return metric.WithAttributes(actionKey.String(string(a)))
 }
 
 // metrics count what the leader does, so that a sum over the replicas counts nothing twice.
@@ -52,12 +59,12 @@ func newMetrics(ctx context.Context) *metrics {
 	m.retries = counter("retries", "{retry}", "Retries begun")
 	m.releases = counter("releases", "{release}", "Holds that ended, by recovery or by a release")
 	m.rollbacks = counter("rollbacks", "{rollback}", "Rollbacks that moved the traffic, or were given up")
-	m.dryRuns = counter("dry_run.holds", "{hold}", "Storms in which a dry run would have stopped, capped or rolled back a revision")
+	m.dryRuns = counter("dry_run.holds", "{hold}", "Storms in which a dry run would have steered, capped, stopped or rolled back a revision")
 	m.pruned = counter("pods.pruned", "{pod}", "Dead pods pruned")
 
 	var err error
 	m.holdLatency, err = m.meter.Float64Histogram(metricPrefix+"hold.latency",
-		metric.WithUnit("s"), metric.WithDescription("Time from the failure that tripped a revision to the end of the scale write"),
+		metric.WithUnit("s"), metric.WithDescription("Time from the failure that tripped a revision until it is capped, or scaled to zero"),
 		metric.WithExplicitBucketBoundaries(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10))
 	if err := errors.Join(append(errs, err)...); err != nil {
 		logging.FromContext(ctx).Fatalf("Cannot set up metrics: %v", err)
@@ -68,8 +75,8 @@ func newMetrics(ctx context.Context) *metrics {
 	m.holds.Add(ctx, 0, withState(guard.StateStopped))
 	m.rollbacks.Add(ctx, 0, withState(guard.RollbackDone))
 	m.rollbacks.Add(ctx, 0, withState(guard.RollbackAbandoned))
-	for _, action := range dryRunActions {
-		m.dryRuns.Add(ctx, 0, metric.WithAttributes(actionKey.String(action)))
+	for _, action := range []v1alpha1.Action{v1alpha1.ActionSteer, v1alpha1.ActionCap, v1alpha1.ActionStop, v1alpha1.ActionRollBack} {
+		m.dryRuns.Add(ctx, 0, withAction(action))
 	}
 	for _, c := range []metric.Int64Counter{m.retries, m.releases, m.pruned} {
 		c.Add(ctx, 0)
@@ -82,9 +89,9 @@ func (m *metrics) failed(ctx context.Context, namespace string, cause guard.Caus
 }
 
 // count takes in the steps among a decision's Events.
-func (m *metrics) count(ctx context.Context, s policy.Snapshot, news []policy.Event) {
+func (m *metrics) count(ctx context.Context, s policy.Snapshot, news []report.Event) {
 	for _, event := range news {
-		switch policy.Step(event.Reason) {
+		switch step := policy.Step(event.Reason); step {
 		case policy.StepCapped:
 			m.holds.Add(ctx, 1, withState(guard.StateCapped))
 		case policy.StepStopped:
@@ -93,12 +100,12 @@ func (m *metrics) count(ctx context.Context, s policy.Snapshot, news []policy.Ev
 			m.rollbacks.Add(ctx, 1, withState(guard.RollbackDone))
 		case policy.StepRollbackAbandoned:
 			m.rollbacks.Add(ctx, 1, withState(guard.RollbackAbandoned))
-		case policy.StepWouldStop, policy.StepWouldCap, policy.StepWouldRollBack:
-			m.dryRuns.Add(ctx, 1, metric.WithAttributes(actionKey.String(dryRunActions[policy.Step(event.Reason)])))
+		case policy.StepWouldSteer, policy.StepWouldStop, policy.StepWouldCap, policy.StepWouldRollBack:
+			m.dryRuns.Add(ctx, 1, withAction(step.Withheld()))
 		case policy.StepRetrying:
 			m.retries.Add(ctx, 1)
 		case policy.StepReleased, policy.StepRecovered:
-			if s.Record != nil || s.ClassHeld {
+			if s.Stored.Hold != nil || s.ClassHeld {
 				m.releases.Add(ctx, 1)
 			}
 		default:
@@ -130,10 +137,10 @@ func (m *metrics) observe(all *states, validConfig, leads func() bool) error {
 			counts := map[guard.State]int64{}
 			if leads() {
 				for _, st := range all.all() {
-					counts[st.shown]++
+					counts[cmp.Or(st.shown, guard.StateHealthy)]++
 				}
 			}
-			for _, s := range policy.States() {
+			for _, s := range []guard.State{guard.StateHealthy, guard.StateFailing, guard.StateCapped, guard.StateStopped, guard.StateRetrying} {
 				o.Observe(counts[s], withState(s))
 			}
 		}),
@@ -160,22 +167,24 @@ func (m *metrics) observeTroubles(all *states, leads func() bool) error {
 
 	_, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		var troubles []*trouble
-		if leads() {
-			troubles = all.troubles()
+		for _, st := range all.all() {
+			if st.trouble != nil && leads() {
+				troubles = append(troubles, st.trouble)
+			}
 		}
 		listed, now := toList(troubles, maxListed), time.Now()
 		o.ObserveFloat64(unlisted, float64(len(troubles)-len(listed)))
 		for _, t := range listed {
 			labels := metric.WithAttributes(
 				namespaceKey.String(t.snapshot.Revision.Namespace), serviceKey.String(t.service), revisionKey.String(t.snapshot.Revision.Name),
-				stateKey.String(string(t.state)), causeKey.String(string(t.cause)), blameKey.String(string(t.blame)))
+				stateKey.String(string(t.state)), causeKey.String(string(t.cause)), blameKey.String(t.blame))
 			o.ObserveFloat64(inTrouble, 1, labels)
-			o.ObserveFloat64(rate, policy.FailuresPerMinute(t.snapshot, now), labels)
+			o.ObserveFloat64(rate, report.FailuresPerMinute(t.snapshot, now), labels)
 			if !t.unavailableSince.IsZero() {
 				o.ObserveFloat64(outage, now.Sub(t.unavailableSince).Seconds(), labels)
 			}
 			if t.dryRunAction != "" {
-				o.ObserveFloat64(dryRun, 1, labels, metric.WithAttributes(actionKey.String(t.dryRunAction)))
+				o.ObserveFloat64(dryRun, 1, labels, withAction(t.dryRunAction))
 			}
 			if t.rolledBack {
 				o.ObserveFloat64(rolledBack, 1, labels)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
@@ -17,21 +18,21 @@ import (
 const nodeNewsLife = time.Hour
 
 // nodeNews handles the Node informer. It notes when a node last changed in a way that could end a
-// storm there: it was cordoned, tainted, deleted or relieved of its pressure.
+// storm there: it was cordoned, tainted, deleted or relieved of its pressure, or it admitted a pod.
 type nodeNews struct {
 	now     func() time.Time
 	started time.Time
 	nodes   cache.SharedIndexInformer
-	changed func()
+	tell    func(node string)
 
-	mu sync.Mutex
-	at map[string]time.Time
+	mu                sync.Mutex
+	changed, admitted map[string]time.Time
 }
 
 // OnAdd takes a cordon that is found at start for news, since no guard may have seen it.
 func (n *nodeNews) OnAdd(item any, _ bool) {
 	if node, ok := item.(*watch.Node); ok && node.Cordoned {
-		n.note(node.Name)
+		n.note(n.changed, node.Name)
 	}
 }
 
@@ -42,40 +43,38 @@ func (n *nodeNews) OnUpdate(oldItem, item any) {
 		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(old.Taints, func(had corev1.Taint) bool { return had.MatchTaint(&taint) })
 	})
 	if tainted || node.Cordoned && !old.Cordoned || old.UnderPressure && !node.UnderPressure || node.UID != old.UID {
-		n.note(node.Name)
+		n.note(n.changed, node.Name)
 	}
 }
 
 func (n *nodeNews) OnDelete(item any) {
 	if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(item); err == nil {
-		n.note(name)
+		n.note(n.changed, name)
 	}
 }
 
-func (n *nodeNews) note(name string) {
+func (n *nodeNews) note(news map[string]time.Time, name string) {
 	now := n.now()
 	n.mu.Lock()
-	maps.DeleteFunc(n.at, func(_ string, at time.Time) bool { return now.Sub(at) > nodeNewsLife })
-	n.at[name] = now
+	if _, known := news[name]; !known {
+		maps.DeleteFunc(news, func(_ string, at time.Time) bool { return now.Sub(at) > nodeNewsLife })
+	}
+	news[name] = now
 	n.mu.Unlock()
-	n.changed()
+	n.tell(name)
 }
 
 // about returns the news of the nodes in some tallies. One that is missing went before the start.
-func (n *nodeNews) about(tallies []guard.Tally) (news map[string]time.Time) {
+func (n *nodeNews) about(tallies []guard.Tally) policy.Nodes {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	news := policy.Nodes{Changed: map[string]time.Time{}, Admitted: map[string]time.Time{}}
 	for _, t := range tallies {
-		at, ok := n.at[t.Node]
-		if !ok && (t.Node == "" || watch.FindNode(n.nodes, t.Node) != nil) {
-			continue
+		at, known := n.changed[t.Node]
+		if !known && t.Node != "" && watch.FindNode(n.nodes, t.Node) == nil {
+			at = n.started
 		}
-		if news == nil {
-			news = map[string]time.Time{}
-		}
-		if news[t.Node] = at; !ok {
-			news[t.Node] = n.started
-		}
+		news.Changed[t.Node], news.Admitted[t.Node] = at, n.admitted[t.Node]
 	}
 	return news
 }

@@ -2,8 +2,11 @@ package revision
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
@@ -25,6 +28,8 @@ const (
 // pruner deletes dead pods.
 type pruner struct {
 	worker
+	// writes is the limit that all of the guard's share.
+	writes  *rate.Limiter
 	clients hold.Clients
 	feed    *feed.Feed
 	metrics *metrics
@@ -85,10 +90,10 @@ func (p *pruner) surplus(id feed.Revision) (pods []ledger.DeadPod) {
 func (p *pruner) prune(ctx context.Context, id feed.Revision) error {
 	batch := p.surplus(id)
 	for _, pod := range batch {
-		if err := p.limiter.Wait(ctx); err != nil || !p.leads() {
+		if err := errors.Join(p.limiter.Wait(ctx), p.writes.Wait(ctx)); err != nil || !p.leads() {
 			return err
 		}
-		if err := p.clients.DeletePod(ctx, id.Namespace, pod); err != nil {
+		if err := p.clients.DeletePod(ctx, id.Namespace, pod.PodID); err != nil {
 			return err
 		}
 		p.feed.WithLedger(id, func(l *ledger.Ledger) { l.Remove(pod.UID, p.now()) })

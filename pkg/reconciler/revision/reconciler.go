@@ -3,56 +3,59 @@ package revision
 import (
 	"context"
 	"errors"
-	"slices"
+	"reflect"
+	"sync/atomic"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/pkg/controller"
 	pkgreconciler "knative.dev/pkg/reconciler"
-	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	revisionreconciler "knative.dev/serving/pkg/client/injection/reconciler/serving/v1/revision"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
+	"revisionguard.dev/revision-guard/pkg/internal/turns"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
 const (
-	// maxLiveReads is how often one reconcile starts over, if the objects keep changing under it.
-	maxLiveReads = 3
 	// syncDelay is the wait for the first list of pods.
 	syncDelay = 100 * time.Millisecond
 	// standbyLag is how much later than the leader a standby may see, and so date, one failure.
 	standbyLag = time.Second
+	// gatesPerTurn keeps a revision with many gated pods from holding up the others.
+	gatesPerTurn = 20
 )
 
 type dependencies struct {
-	clients   hold.Clients
-	revisions cache.Indexer
-	informers *watch.Informers
-	feed      *feed.Feed
-	settings  *settings.Store
-	now       func() time.Time
-	leads     func() bool
-	enqueue   func(types.NamespacedName, time.Duration)
+	clients            hold.Clients
+	revisions          cache.Indexer
+	informers          *watch.Informers
+	feed               *feed.Feed
+	settings           *settings.Store
+	now                func() time.Time
+	leads, webhookDown func() bool
+	enqueue            func(types.NamespacedName, time.Duration)
 }
 
 type reconciler struct {
 	dependencies
+	// healths also has this replica's own writes. Without a new hold, it would open the gates again.
+	healths         cache.MutationCache
+	writes, retries *turns.Turns
+	// started is true once the caches are full and the settings read.
+	started   atomic.Bool
 	states    *states
 	nodeNews  *nodeNews
+	peers     *peers
 	events    *events
 	metrics   *metrics
 	pruner    *pruner
@@ -66,189 +69,186 @@ var (
 	_ pkgreconciler.OnDeletionInterface    = (*reconciler)(nil)
 )
 
+// A round is one look at a revision, and what follows from it.
+type round struct {
+	id       feed.Revision
+	now      time.Time
+	objects  hold.Objects
+	snapshot policy.Snapshot
+	decision policy.Decision
+	report   report.Report
+	plan     hold.Plan
+}
+
+func (r round) changesHold() bool {
+	return r.decision.Step.Taken() || !reflect.DeepEqual(r.decision.Record, r.snapshot.Stored.Hold)
+}
+
+func (r round) writes() int {
+	n := len(r.decision.Open) + len(r.decision.Delete) + r.plan.Writes(r.objects)
+	if r.report.Publish != nil || r.report.Expired {
+		n++
+	}
+	return n
+}
+
+// needsLiveRead is false for the many writes that only add to a history or open a gate. A stale cache
+// fails the first, and cannot cause the second.
+func (r round) needsLiveRead() bool {
+	published := r.snapshot.Published
+	creates := r.report.Publish != nil && (published == nil || published.RevisionUID != r.id.UID)
+	return creates || r.changesHold() || r.plan.Writes(r.objects) > 0
+}
+
 // ReconcileKind runs on the leader.
 func (r *reconciler) ReconcileKind(ctx context.Context, rev *servingv1.Revision) pkgreconciler.Event {
 	if !r.feed.Synced() {
 		return controller.NewRequeueAfter(syncDelay)
 	}
+	r.started.Store(true)
 	ctx, cancel := context.WithTimeout(ctx, pkgreconciler.DefaultTimeout)
 	defer cancel()
 
 	id := idOf(rev)
 	r.feed.ForgetOthers(id)
 	st := r.states.get(id)
-	err := r.converge(ctx, id, r.cached(rev), &st)
-	if err != nil {
-		r.events.writeFailed(ctx, rev, err, &st.errorToldAt, r.now())
-		r.enqueue(id.NamespacedName, max(st.local.Backoff.Until.Sub(r.now()), syncDelay))
+	if !st.ownWrites.waiting(r.now()) {
+		if err := r.converge(ctx, r.cached(rev), &st); err != nil {
+			r.events.writeFailed(ctx, rev, err, &st.errorToldAt, r.now())
+		}
+	}
+	for _, b := range []backoff{st.ownWrites, st.knativeWrites, st.undos} {
+		if now := r.now(); b.waiting(now) {
+			r.enqueue(id.NamespacedName, b.until.Sub(now))
+		}
 	}
 	r.states.set(id, st)
 	// nil would log a line for each event of each pod. What the guard does is logged as it does it.
 	return controller.NewSkipKey(id.String())
 }
 
-// converge goes round snapshot, decision, writes and local state, until the writes are made or fail.
-func (r *reconciler) converge(ctx context.Context, id feed.Revision, o hold.Objects, st *state) error {
-	var errs []error
-	var tripped time.Time
-	for liveReads, stored := 0, false; ; {
-		began := r.now()
-		s := r.snapshot(id, o, st.local, began)
-		s.Live, s.JustStored = liveReads > 0, stored
-		d := policy.Decide(s, st.local, began)
-		plan := hold.NewPlan(o, d, func() []ledger.DeadPod { return r.pruner.sweep(id) })
-
-		err := hold.ErrStale
-		if d.LiveRead == policy.ReadNever || d.LiveRead == policy.ReadBeforeWriting && plan.Done(o) {
-			err = r.clients.Apply(ctx, &o, plan)
-		}
-		if errors.Is(err, hold.ErrStale) && liveReads < maxLiveReads {
-			liveReads++
-			if o, err = r.clients.Refresh(ctx, o); err == nil {
-				continue
-			} else if apierrs.IsNotFound(err) {
-				return nil
-			}
-			st.local.Backoff = st.local.Backoff.Refused(0, r.now())
-			return errors.Join(append(errs, err)...)
-		}
-
-		var news []policy.Event
-		outcome := policy.Outcome{
-			Failed: err != nil, NotStored: err != nil && plan.Stores, Denied: apierrs.IsForbidden(err) || apierrs.IsInvalid(err),
-			Replicas: o.Replicas(), Took: r.now().Sub(began),
-		}
-		st.local, news = st.local.After(s, d, outcome, r.now())
-		st.shown, st.trouble = d.State(), troubleOf(o, s, d, st.trouble, began)
-		r.events.tell(ctx, o, news)
-		r.metrics.count(ctx, s, news)
-		if errs = append(errs, err); plan.Stores && !stored {
-			if stored = true; err == nil && d.Phase == policy.Held && !s.Record.Held() {
-				tripped = d.Record.CountedUntil
-			}
-			continue
-		}
-		if !tripped.IsZero() && !o.ScaledAt.IsZero() {
-			r.metrics.holdLatency.Record(ctx, o.ScaledAt.Sub(tripped).Seconds())
-		}
-		r.schedule(id, s, d, began)
-		return errors.Join(errs...)
+// converge decides on the caches. If that calls for a write, it decides again on the API server's word.
+func (r *reconciler) converge(ctx context.Context, o hold.Objects, st *state) error {
+	next := r.decide(ctx, o, st, false)
+	key := next.id.NamespacedName
+	if next.writes() > 0 && !r.writes.Take(key, next.now) {
+		return nil
 	}
+	if next.needsLiveRead() || next.writes() > 0 && st.ownWrites.setbacks > 0 {
+		live, err := r.clients.Refresh(ctx, o)
+		if apierrs.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			st.ownWrites.note(err, r.now())
+			return err
+		}
+		next = r.decide(ctx, live, st, true)
+	}
+	r.writes.Charge(next.writes()+len(next.report.Events)-1, next.now)
+	defer r.schedule(next)
+	return r.apply(ctx, next, st)
 }
 
-func (r *reconciler) snapshot(id feed.Revision, o hold.Objects, local policy.Local, now time.Time) policy.Snapshot {
-	s := r.ownSnapshot(id, o, local, now)
-	if s.Settings.RollbackWindow > 0 && s.Traffic.Latest && (s.Record != nil || len(s.Pods.Failures) > 0) {
-		s.Traffic.Fallback = r.fallback(o, now)
+func (r *reconciler) decide(ctx context.Context, o hold.Objects, st *state, live bool) round {
+	next := round{id: idOf(o.Revision), objects: o}
+	s, now := r.snapshot(o)
+	s.Guard = st.guard(now)
+	s.WebhookDown = r.webhookDown()
+	s.OlderReplica = o.HasOldAnnotations() && r.peers.anyOlder(ctx)
+	s.Traffic.Fallback = r.fallback(o, s)
+
+	d := policy.Decide(s, now)
+	if d.Step == policy.StepRetrying && live && !r.retries.Take(next.id.NamespacedName, now) {
+		s.AwaitsTurn = true
+		d = policy.Decide(s, now)
 	}
-	return s
+	d.Open = d.Open[:min(len(d.Open), gatesPerTurn)]
+	next.now, next.snapshot, next.decision, next.report = now, s, d, report.New(s, d, st.told, now)
+	if next.changesHold() || !st.knativeWrites.waiting(now) {
+		next.plan = hold.NewPlan(s, d, next.report, func() []ledger.DeadPod { return r.pruner.sweep(next.id) })
+	}
+	return next
 }
 
-func (r *reconciler) ownSnapshot(id feed.Revision, o hold.Objects, local policy.Local, now time.Time) policy.Snapshot {
-	s := o.Snapshot(r.settings.Load().Settings, now)
-	r.feed.WithLedger(id, func(l *ledger.Ledger) { s = s.WithPods(l, local, now) })
-	if slices.ContainsFunc(s.Pods.Blocked, func(t guard.Tally) bool { return t.Cause == failure.NodesCordoned }) {
-		s.Cordoned = watch.CordonedNodes(r.informers.Nodes)
+// apply writes the RevisionHealth, the pods and Knative's objects, in that order.
+func (r *reconciler) apply(ctx context.Context, next round, st *state) error {
+	o, s, d := next.objects, next.snapshot, next.decision
+	published := r.publish(ctx, &o, next.report)
+	// Nothing may rest on a hold that is not stored. Gates that no hold keeps closed open all the same.
+	unfounded := published != nil && next.changesHold()
+	var pods error
+	if !unfounded || d.Record == nil {
+		pods = r.clients.ApplyToPods(ctx, next.id.Namespace, d.Pods, func(pod ledger.PodID) {
+			r.feed.WithLedger(next.id, func(l *ledger.Ledger) { l.Opened(pod.UID, r.now()) })
+		})
 	}
-	if record := local.Record(s); record != nil {
-		s.NodeNews = r.nodeNews.about(record.Causes)
+	own := errors.Join(published, pods)
+	if st.ownWrites.note(own, r.now()); unfounded {
+		return own
 	}
-	return s
+
+	var knative error
+	if next.plan.Writes(o) > 0 {
+		knative = r.clients.Apply(ctx, &o, next.plan)
+		st.knativeWrites.note(knative, r.now())
+	}
+	st.remember(next, o, errors.Is(pods, hold.ErrPatchDenied))
+	// Once told, an Event is no news for the history, so that gets a second attempt.
+	if published == nil || st.ownWrites.setbacks > 1 {
+		st.told = next.report.Told
+		r.events.tell(ctx, o, next.report.Events)
+		r.metrics.count(ctx, s, next.report.Events)
+	}
+	if d.Step == policy.StepCapped || d.Step == policy.StepStopped && !o.ScaledAt.IsZero() {
+		r.metrics.holdLatency.Record(ctx, r.now().Sub(d.Record.CountedUntil).Seconds())
+	}
+	return errors.Join(own, knative)
 }
 
-func (r *reconciler) enqueueHeld(namespace string) {
-	for _, key := range r.states.held() {
-		if namespace == metav1.NamespaceAll || key.Namespace == namespace {
-			r.enqueue(key, 0)
-		}
+func (r *reconciler) publish(ctx context.Context, o *hold.Objects, told report.Report) error {
+	err := r.clients.Publish(ctx, o, told)
+	if err == nil && told.Publish != nil {
+		r.healths.Mutation(o.Health)
 	}
+	return err
 }
 
 // schedule hands on the work that no hold waits for.
-func (r *reconciler) schedule(id feed.Revision, s policy.Snapshot, d policy.Decision, decidedAt time.Time) {
-	// The time may have come while the writes were made.
-	if !d.Recheck.Before(decidedAt) {
-		r.enqueue(id.NamespacedName, d.Recheck.Sub(r.now()))
+func (r *reconciler) schedule(done round) {
+	id, s := done.id, done.snapshot
+	rechecks := []time.Time{done.decision.Recheck, done.report.Recheck}
+	if s.OlderReplica {
+		rechecks = append(rechecks, done.now.Add(peerInterval))
 	}
-	r.pruner.keep(id, d.KeepDead, s.Pods.Dead)
-	if s.Settings.Mode == config.Disabled {
-		return
+	r.pruner.keep(id, done.decision.KeepDead, s.Pods.Dead)
+	if look := s.Pods.NextLook; s.Settings.Mode != config.Disabled {
+		if look.After(done.now) {
+			rechecks = append(rechecks, look)
+		}
+		if !s.Pods.VagueSince.IsZero() || !look.IsZero() && !look.After(done.now) {
+			r.refiner.queue.Add(id)
+		}
 	}
-	look := s.Pods.NextLook
-	if look.After(decidedAt) {
-		r.enqueue(id.NamespacedName, look.Sub(r.now()))
-	}
-	if !s.Pods.VagueSince.IsZero() || !look.IsZero() && !look.After(decidedAt) {
-		r.refiner.queue.Add(id)
+	for _, at := range rechecks {
+		// The time may have come while the writes were made.
+		if !at.Before(done.now) {
+			r.enqueue(id.NamespacedName, at.Sub(r.now()))
+		}
 	}
 }
 
 // ObserveKind runs on a standby, which keeps its ledger in step with what the leader has recorded.
 func (r *reconciler) ObserveKind(_ context.Context, rev *servingv1.Revision) pkgreconciler.Event {
-	id, now := idOf(rev), r.now()
+	r.started.Store(r.feed.Synced())
+	id := idOf(rev)
 	r.feed.ForgetOthers(id)
 	r.states.forget(id.NamespacedName)
-	s := r.snapshot(id, r.cached(rev), policy.Local{}, now)
-	if s.Record != nil {
-		r.feed.WithLedger(id, func(l *ledger.Ledger) { l.Clear(s.Record.CountedUntil.Add(standbyLag)) })
+	if s, _ := r.snapshot(r.cached(rev)); s.Stored.Hold != nil {
+		counted := s.Stored.Hold.CountedUntil.Add(standbyLag)
+		if policy.PhaseOf(s.Stored.Hold) == policy.Trial {
+			counted = ledger.Earliest(counted, s.Stored.Hold.RetriedAt)
+		}
+		r.feed.WithLedger(id, func(l *ledger.Ledger) { l.Clear(counted) })
 	}
 	return controller.NewSkipKey(id.String())
-}
-
-// ObserveDeletion runs on both.
-func (r *reconciler) ObserveDeletion(_ context.Context, key types.NamespacedName) error {
-	r.feed.ForgetOthers(feed.Revision{NamespacedName: key})
-	r.states.forget(key)
-	// It may have been the target of a rollback.
-	r.enqueueHeld(key.Namespace)
-	return nil
-}
-
-func (r *reconciler) podChanged(e feed.Event) {
-	r.enqueue(e.Revision.NamespacedName, 0)
-	if len(e.Failures) == 0 || !e.Witnessed || !r.leads() {
-		return
-	}
-	for _, f := range e.Failures {
-		if r.counts(e.Revision, f.Cause) {
-			r.refiner.count(e, f)
-		}
-	}
-}
-
-// counts reports whether a revision's failures of a cause belong in the metrics.
-func (d dependencies) counts(id feed.Revision, cause guard.Cause) bool {
-	rev := d.cachedRevision(id.Namespace, id.Name)
-	if rev == nil {
-		return false
-	}
-	own := d.settingsOf(rev)
-	return own.Mode != config.Disabled && own.Kind(cause) != failure.Benign
-}
-
-func (d dependencies) settingsOf(rev *servingv1.Revision) config.Settings {
-	o := hold.Objects{Revision: rev, Namespace: watch.FindNamespace(d.informers.Namespaces, rev.Namespace)}
-	own, _ := o.Settings(d.settings.Load().Settings)
-	return own
-}
-
-func idOf(rev *servingv1.Revision) feed.Revision {
-	return feed.Revision{NamespacedName: types.NamespacedName{Namespace: rev.Namespace, Name: rev.Name}, UID: rev.UID}
-}
-
-func (r *reconciler) cached(rev *servingv1.Revision) hold.Objects {
-	o := hold.Objects{
-		Revision:   rev,
-		Namespace:  watch.FindNamespace(r.informers.Namespaces, rev.Namespace),
-		Siblings:   watch.Siblings(r.revisions, rev),
-		Autoscaler: watch.Find[*autoscalingv1alpha1.PodAutoscaler](r.informers.Autoscalers, rev.Namespace, rev.Name),
-		Deployment: watch.Find[*appsv1.Deployment](r.informers.Deployments, rev.Namespace, hold.DeploymentName(rev.Name)),
-		HPA:        watch.Find[*autoscalingv2.HorizontalPodAutoscaler](r.informers.HPAs, rev.Namespace, rev.Name),
-	}
-	for _, name := range hold.RouteNames(rev) {
-		if route := watch.Find[*servingv1.Route](r.informers.Routes, rev.Namespace, name); route != nil {
-			o.Routes = append(o.Routes, route)
-		}
-	}
-	return o.Owned()
 }

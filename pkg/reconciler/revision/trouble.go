@@ -10,9 +10,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/internal/config"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
@@ -20,41 +18,35 @@ import (
 // maxListed bounds the revisions that have series of their own.
 const maxListed = 500
 
-// dryRunActions are the values of the label action, which the plugin's JSON has too.
-var dryRunActions = map[policy.Step]string{policy.StepWouldStop: "stop", policy.StepWouldCap: "cap", policy.StepWouldRollBack: "roll-back"}
-
 // trouble is what the metrics say of one revision. It is never changed, only replaced.
 type trouble struct {
 	service string
 	state   guard.State
 	cause   guard.Cause
-	blame   failure.Blame
+	blame   string
 	since   time.Time
 	// unavailableSince is zero unless it has traffic and no Ready pod.
 	unavailableSince time.Time
-	dryRunAction     string
+	dryRunAction     v1alpha1.Action
 	rolledBack       bool
 	// snapshot gives the rate at each scrape, since that falls with no reconcile.
 	snapshot policy.Snapshot
 }
 
 // troubleOf returns nil for a revision that needs nobody's attention. last is its previous result.
-func troubleOf(o hold.Objects, s policy.Snapshot, d policy.Decision, last *trouble, now time.Time) *trouble {
-	down := unavailable(o, s, d)
+func troubleOf(done round, last *trouble) *trouble {
+	s, d, v, now := done.snapshot, done.decision, done.report.Verdict, done.now
+	down := unavailable(done)
 	// A revision that was replaced stays stopped until it is deleted.
 	replaced := s.Reserve && !s.Newest && s.Replicas == 0
-	if s.Settings.Mode == config.Disabled || !down && (replaced || d.State() == policy.StateHealthy) {
+	if v.State == "" || !down && (replaced || v.State == guard.StateHealthy) {
 		return nil
-	}
-	causes := policy.Causes(s, d)
-	if reported := guard.Cause(d.Health.GetReason()); len(causes) == 0 && d.Failing && failure.Known(reported) {
-		causes = []guard.Tally{{Cause: reported, Count: 1}}
 	}
 	t := &trouble{
 		// A Service and its Configuration have one name.
-		service: o.Revision.Labels[serving.ConfigurationLabelKey],
-		state:   d.State(), cause: failure.Lead(causes), blame: failure.LeadBlame(causes), since: now,
-		dryRunAction: dryRunActions[d.Step],
+		service: done.objects.Revision.Labels[serving.ConfigurationLabelKey],
+		state:   v.State, cause: v.Cause, blame: v.Blame, since: now,
+		dryRunAction: d.Step.Withheld(),
 		rolledBack:   d.Record.RollingBack() && d.Record.Rollback.State == guard.RollbackDone,
 		snapshot:     s,
 	}
@@ -73,12 +65,13 @@ func troubleOf(o hold.Objects, s policy.Snapshot, d policy.Decision, last *troub
 
 // unavailable reports whether a revision has traffic and no Ready pod. Scaling to zero is no outage,
 // and neither is a start with no failure, however slow.
-func unavailable(o hold.Objects, s policy.Snapshot, d policy.Decision) bool {
-	if s.ReadyReplicas > 0 || slices.ContainsFunc(s.Pods.Live, func(p ledger.LivePod) bool { return p.Ready }) {
+func unavailable(done round) bool {
+	o, s, d := done.objects, done.snapshot, done.decision
+	if s.ReadyReplicas > 0 || s.ReadyPods() > 0 {
 		return false
 	}
 	turnedUnready := slices.ContainsFunc(s.Pods.Live, func(p ledger.LivePod) bool { return p.WasReady })
-	broken := d.Record.Held() || s.NotReady || s.Replicas > 0 && (turnedUnready || d.State() != policy.StateHealthy)
+	broken := d.Record.Held() || s.NotReady || s.Replicas > 0 && (turnedUnready || done.report.Verdict.State != guard.StateHealthy)
 	return broken && slices.ContainsFunc(o.Routes, func(route *servingv1.Route) bool {
 		return slices.ContainsFunc(route.Status.Traffic, func(target servingv1.TrafficTarget) bool {
 			return target.RevisionName == o.Revision.Name && ptr.Deref(target.Percent, 0) > 0

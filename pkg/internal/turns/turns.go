@@ -1,0 +1,106 @@
+// Package turns shares a rate among namespaces, so that one with many revisions in trouble keeps no
+// other waiting. Nobody blocks: a key that must wait is called back.
+package turns
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Turns hands out the tokens of a limiter.
+type Turns struct {
+	limiter *rate.Limiter
+	ready   func(types.NamespacedName)
+	wake    chan struct{}
+
+	mu sync.Mutex
+	// lines has one for each namespace with keys that wait. The first is next.
+	lines            [][]types.NamespacedName
+	waiting, granted sets.Set[types.NamespacedName]
+}
+
+// New returns turns that call ready for a key whose own has come.
+func New(limiter *rate.Limiter, ready func(types.NamespacedName)) *Turns {
+	return &Turns{
+		limiter: limiter, ready: ready, wake: make(chan struct{}, 1),
+		waiting: sets.New[types.NamespacedName](), granted: sets.New[types.NamespacedName](),
+	}
+}
+
+// Take reports whether it is a key's turn. If not, the key is in line.
+func (t *Turns) Take(key types.NamespacedName, now time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.granted.Has(key):
+		t.granted.Delete(key)
+		return true
+	case t.waiting.Has(key):
+		return false
+	case len(t.lines) == 0 && t.limiter.AllowN(now, 1):
+		return true
+	}
+	t.waiting.Insert(key)
+	if i := slices.IndexFunc(t.lines, func(line []types.NamespacedName) bool { return line[0].Namespace == key.Namespace }); i >= 0 {
+		t.lines[i] = append(t.lines[i], key)
+	} else {
+		t.lines = append(t.lines, []types.NamespacedName{key})
+	}
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
+	return false
+}
+
+// Charge takes more tokens for a turn that has used them. The next turns wait until they are made up for.
+func (t *Turns) Charge(tokens int, now time.Time) {
+	for range tokens {
+		t.limiter.ReserveN(now, 1)
+	}
+}
+
+// Forget drops a turn that a key has not used.
+func (t *Turns) Forget(key types.NamespacedName) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.granted.Delete(key)
+}
+
+// Run serves the lines until the context ends.
+func (t *Turns) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.wake:
+		}
+		for t.anyWaits() && t.limiter.Wait(ctx) == nil {
+			t.ready(t.grant())
+		}
+	}
+}
+
+func (t *Turns) anyWaits() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.lines) > 0
+}
+
+func (t *Turns) grant() types.NamespacedName {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key, rest := t.lines[0][0], t.lines[0][1:]
+	if t.lines = t.lines[1:]; len(rest) > 0 {
+		t.lines = append(t.lines, rest)
+	}
+	t.waiting.Delete(key)
+	t.granted.Insert(key)
+	return key
+}
