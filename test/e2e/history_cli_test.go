@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,14 +41,19 @@ func TestPluginHistoryOutlastsPodsAndEvents(t *testing.T) {
 	}
 	s.Nodes[1].Cordon()
 	rev := stoppedForGood(s, "app", rig.MinScale(1), rig.Setting("keep-failed-pods", "0"))
+	waitStored := func(step string) {
+		t.Helper()
+		s.Eventually("the stored history has the step "+step, func() bool {
+			_, steps := storedHistory(t, rev)
+			return slices.Contains(steps, step)
+		})
+	}
 	rev.WaitEvent("Stopped")
 	rev.WaitSettled()
 	s.Eventually("all pods are pruned", func() bool { return len(rev.Pods()) == 0 })
 	s.Eventually("history counts what why does", func() bool { return first("history").Failures == first("why", "app").Failures })
 
-	s.Eventually("the history is stored", func() bool {
-		return strings.Contains(rev.PodAutoscaler().Annotations[guard.HistoryAnnotation], "Stopped")
-	})
+	waitStored("Stopped")
 	before := first("history", "app")
 	if before.Failures < 3 || before.Failures > rev.PodsMade() || before.Timeline[0].Node != bad.Name || before.Service != "app" || before.steps()["Stopped"] != 1 {
 		t.Errorf("Got %+v, of %d pods", before, rev.PodsMade())
@@ -64,14 +70,11 @@ func TestPluginHistoryOutlastsPodsAndEvents(t *testing.T) {
 	}
 	t.Log("\n" + plugin(t, s, "history", "--since", "5m", "--kubeconfig", viewer).prints("and is now healthy", "█", "on "+bad.Name, "Stopped Scaled to zero").stdout)
 
+	// Until the next write, a minute after the last, only its Event tells of the release.
+	waitStored("Released")
 	s.Kubectl("delete", "events", "--field-selector", "source="+guard.Component)
-	var after, why told
-	// The release is stored a minute after the stop, which may be between these two.
-	s.Eventually("history and why have the same steps", func() bool {
-		after, why = first("history"), first("why", "app")
-		return maps.Equal(after.steps(), why.steps())
-	})
-	if after.Failures != before.Failures || why.steps()["Stopped"] != 1 {
+	after, why := first("history"), first("why", "app")
+	if steps := after.steps(); after.Failures != before.Failures || steps["Stopped"] != 1 || steps["Released"] != 1 || !maps.Equal(steps, why.steps()) {
 		t.Errorf("With no Events, history has %+v and why has %+v", after, why)
 	}
 	plugin(t, s, "history", "-A", "--kubeconfig", viewer).prints("app-00001").warns("may not list revisions across namespaces")

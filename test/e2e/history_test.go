@@ -12,8 +12,17 @@ import (
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
-func storedHistory(rev *rig.Revision) (failures int, reasons []string) {
-	h, _ := guard.ParseHistory(rev.PodAutoscaler().Annotations[guard.HistoryAnnotation], rev.Get().UID)
+// storedHistory gives nothing until a history is stored, and fails the test on one that is not valid.
+func storedHistory(t *testing.T, rev *rig.Revision) (failures int, reasons []string) {
+	t.Helper()
+	text, stored := rev.PodAutoscaler().Annotations[guard.HistoryAnnotation]
+	if !stored {
+		return 0, nil
+	}
+	h, err := guard.ParseHistory(text, rev.Get().UID)
+	if err != nil {
+		t.Fatalf("The stored history is not valid: %v\n%s", err, text)
+	}
 	for _, tally := range h.Failures {
 		failures += int(tally.Count)
 	}
@@ -31,7 +40,7 @@ func TestHistoryOutlastsPodsEventsAndTheGuard(t *testing.T) {
 	healthy := established(twin, 1)
 	waitStopped(rev, "OutOfCPU")
 	var stored int
-	s.Eventually("its history is stored", func() bool { stored, _ = storedHistory(rev); return stored > 0 })
+	s.Eventually("its history is stored", func() bool { stored, _ = storedHistory(t, rev); return stored > 0 })
 
 	s.Guard(0).Kill()
 	s.Kubectl("delete", "events", "--all")
@@ -39,7 +48,7 @@ func TestHistoryOutlastsPodsEventsAndTheGuard(t *testing.T) {
 	s.Heal()
 	rev.Release()
 	waitRecovered(rev)
-	if failures, reasons := storedHistory(rev); failures < stored || failures >= rev.PodsMade() || !slices.Contains(reasons, "Stopped") {
+	if failures, reasons := storedHistory(t, rev); failures < stored || failures >= rev.PodsMade() || !slices.Contains(reasons, "Stopped") {
 		t.Errorf("After %d pods, the history has %d failures and %q", rev.PodsMade(), failures, reasons)
 	}
 	mustNotHaveRolled(t, rev)
