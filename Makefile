@@ -31,7 +31,10 @@ PACKAGING_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/^\1$$/p' $(PAC
 PACKAGING_TOOLS := prometheus alertmanager helm ko ko-0.18
 # RUN can pick any test, under either target.
 PICKED := $(filter-out .,$(value RUN))
-E2E = $(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 35m -parallel 8 -v -exec '$(WRAP)' ./test/e2e
+# How many rigs share the end-to-end tests, and how many parallel tests run at once in one of them.
+RIGS ?= $(if $(PICKED),1,4)
+PARALLEL ?= 8
+E2E = RIGS=$(RIGS) $(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 35m -parallel $(PARALLEL) -v -exec '$(WRAP)' ./test/e2e
 
 test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 an older Knative, KEDA=real its operator)
 	@hack/tools.sh promtool $(if $(PICKED),$(PACKAGING_TOOLS))

@@ -20,8 +20,5 @@ var cluster *rig.Rig
 
 func TestMain(m *testing.M) {
 	// Parallel tests share the control plane's request budget, so it gets a larger one.
-	rig.Main(rig.Options{StartGuard: true, ControlPlaneQPS: 100, HPAPeriod: hpaPeriod}, func(r *rig.Rig) int {
-		cluster = r
-		return m.Run()
-	})
+	rig.RunTests(m, rig.Options{StartGuard: true, ControlPlaneQPS: 100, HPAPeriod: hpaPeriod}, func(r *rig.Rig) { cluster = r })
 }

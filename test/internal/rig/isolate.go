@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -19,7 +21,10 @@ const logDirVariable = "RIG_INNER_LOG_DIR"
 // Main runs this program again in private network, mount and PID namespaces, starts a rig there,
 // and exits with what run returns. The logs are kept unless that is zero and KEEP_LOGS is unset.
 func Main(options Options, run func(*Rig) int) {
-	code, err := enter(options, run)
+	exit(enter(options, run, func(logRoot string) (int, error) { return supervise(logRoot, os.Stdout) }))
+}
+
+func exit(code int, err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "rig:", err)
 		code = 1
@@ -27,7 +32,8 @@ func Main(options Options, run func(*Rig) int) {
 	os.Exit(code)
 }
 
-func enter(options Options, run func(*Rig) int) (int, error) {
+// enter calls inside in the copy of the program that has a rig, and outside in the one that starts it.
+func enter(options Options, inside func(*Rig) int, outside func(logRoot string) (int, error)) (int, error) {
 	root, err := findRoot()
 	if err != nil {
 		return 0, err
@@ -43,7 +49,7 @@ func enter(options Options, run func(*Rig) int) (int, error) {
 		if _, err := os.Stat(r.knativePath("built")); err != nil {
 			return 0, fmt.Errorf("the rig is not built: run make rig KNATIVE=%s", r.Knative)
 		}
-		return supervise(filepath.Join(root, ".cache", "logs"))
+		return outside(filepath.Join(root, ".cache", "logs"))
 	}
 	if os.Getpid() != 1 {
 		return 0, fmt.Errorf("%s is set outside the rig's namespaces: unset it", logDirVariable)
@@ -54,7 +60,7 @@ func enter(options Options, run func(*Rig) int) (int, error) {
 	if err := r.start(); err != nil {
 		return 0, err
 	}
-	return run(r), nil
+	return inside(r), nil
 }
 
 const namespaceAdvice = "The rig needs root or unprivileged user namespaces. On Ubuntu 24.04 and later, run:\n" +
@@ -62,7 +68,7 @@ const namespaceAdvice = "The rig needs root or unprivileged user namespaces. On 
 
 // supervise runs the inner copy as process 1 of its namespace. However that ends, the kernel then
 // kills every process that it started.
-func supervise(logRoot string) (int, error) {
+func supervise(logRoot string, stdout io.Writer, env ...string) (int, error) {
 	if err := os.MkdirAll(logRoot, 0o750); err != nil {
 		return 0, err
 	}
@@ -75,8 +81,8 @@ func supervise(logRoot string) (int, error) {
 		return 0, err
 	}
 	inner := exec.Command(self, os.Args[1:]...)
-	inner.Stdout, inner.Stderr = os.Stdout, os.Stderr
-	inner.Env = append(os.Environ(), logDirVariable+"="+logDir)
+	inner.Stdout, inner.Stderr = stdout, os.Stderr
+	inner.Env = slices.Concat(os.Environ(), env, []string{logDirVariable + "=" + logDir})
 	inner.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID,
 		Pdeathsig:  syscall.SIGKILL,
