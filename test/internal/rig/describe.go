@@ -71,6 +71,9 @@ func describePod(pod *corev1.Pod) string {
 	if containers := pod.Status.ContainerStatuses; len(containers) > 0 {
 		text += fmt.Sprint(" restarts=", containers[0].RestartCount)
 	}
+	for _, gate := range pod.Spec.SchedulingGates {
+		text += " gate=" + gate.Name
+	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			text += " " + c.Message

@@ -1,8 +1,10 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,7 +34,9 @@ func Healthy() Fault {
 func Reject(reason, message string) Fault {
 	return func(p *simulatedPod) bool {
 		p.status = corev1.PodStatus{
-			Phase: corev1.PodFailed, Reason: reason, Message: "Pod was rejected: " + message, StartTime: &metav1.Time{Time: time.Now()},
+			Phase: corev1.PodFailed, Reason: reason, Message: "Pod was rejected: " + message,
+			// That is all that a pod which has run keeps of its status.
+			StartTime: cmp.Or(p.status.StartTime, &metav1.Time{Time: time.Now()}),
 		}
 		p.write()
 		p.event(corev1.EventTypeWarning, "", reason, message)
@@ -80,6 +84,12 @@ func EvictOverLimit() Fault {
 		p.write()
 		return false
 	}
+}
+
+// EvictAfterServing is EvictOverLimit as a kubelet does it, which measures storage only now and
+// then: the pod is Ready and serves for d first. One that is healed meanwhile stays.
+func EvictAfterServing(d time.Duration) Fault {
+	return ServeThen(d, func(p *simulatedPod) bool { return p.isHealed() || EvictOverLimit()(p) })
 }
 
 // EvictForPressure evicts a pod that used 32Ki and requested nothing from a node low on disk.
@@ -247,6 +257,12 @@ func WrongPort() Fault {
 // ServeThen lets the pod be Ready for a while before another fault.
 func ServeThen(d time.Duration, fault Fault) Fault {
 	return func(p *simulatedPod) bool { return p.comeUp() && p.sleep(d) && fault(p) }
+}
+
+// Every gives a fault to every nth pod, and none to the others. Each Every counts for itself.
+func Every(n int, fault Fault) Fault {
+	var pods atomic.Int64
+	return func(p *simulatedPod) bool { return pods.Add(1)%int64(n) != 0 || fault(p) }
 }
 
 // SetStatus writes any status, for a case that no other fault plays. edit gets the current one.

@@ -9,14 +9,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 )
 
 // History is what watches have shown of a revision. It can trail a live read by a moment.
 type History struct {
-	// PodsMade counts every pod that ever existed.
-	PodsMade int
+	// PodsMade counts every pod that ever existed, and PodsBound those that reached a node.
+	PodsMade, PodsBound int
 	// ReadyPodsDeleted names the pods that were Ready when their deletion began, and
 	// LivePodsDeleted all those that had not finished.
 	ReadyPodsDeleted, LivePodsDeleted []string
@@ -41,12 +42,13 @@ type revisionHistory struct {
 	History
 	// deleting has every pod seen, and says whether its deletion has begun.
 	deleting map[types.UID]bool
-	// changed is when a pod was last made, or Replicas or Ready last grew.
+	bound    sets.Set[types.UID]
+	// changed is when a pod was last made or bound, or Replicas or Ready last grew.
 	changed time.Time
 }
 
 func (r *revisionHistory) length() int {
-	return len(r.deleting) + len(r.Replicas) + len(r.Ready)
+	return len(r.deleting) + len(r.bound) + len(r.Replicas) + len(r.Ready)
 }
 
 func (h *history) edit(namespace, revision string, edit func(*revisionHistory)) {
@@ -54,7 +56,7 @@ func (h *history) edit(namespace, revision string, edit func(*revisionHistory)) 
 	defer h.mu.Unlock()
 	key := namespace + "/" + revision
 	if h.revisions[key] == nil {
-		h.revisions[key] = &revisionHistory{deleting: map[types.UID]bool{}}
+		h.revisions[key] = &revisionHistory{deleting: map[types.UID]bool{}, bound: sets.New[types.UID]()}
 	}
 	r := h.revisions[key]
 	before := r.length()
@@ -72,6 +74,7 @@ func (h *history) of(namespace, revision string) (past History) {
 	h.edit(namespace, revision, func(r *revisionHistory) {
 		past = History{
 			PodsMade:         len(r.deleting),
+			PodsBound:        len(r.bound),
 			ReadyPodsDeleted: slices.Clone(r.ReadyPodsDeleted),
 			LivePodsDeleted:  slices.Clone(r.LivePodsDeleted),
 			Replicas:         slices.Clone(r.Replicas),
@@ -91,6 +94,9 @@ func (h *history) observePod(pod *corev1.Pod, gone bool) {
 			}
 		}
 		r.deleting[pod.UID] = deleting
+		if pod.Spec.NodeName != "" {
+			r.bound.Insert(pod.UID)
+		}
 	})
 }
 

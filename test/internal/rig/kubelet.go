@@ -5,6 +5,7 @@ import (
 	"log"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,6 +26,8 @@ type kubelet struct {
 	pods    map[types.UID]*simulatedPod
 	byIP    map[string]*simulatedPod
 	lastIP  int
+	// drains has what SetDrain was given, by namespace.
+	drains map[string]time.Duration
 }
 
 // scope picks pods. An empty field matches all.
@@ -55,6 +58,7 @@ func newKubelet(client kubernetes.Interface, endpoints corelisters.EndpointsList
 		scripts:   map[scope]*script{},
 		pods:      map[types.UID]*simulatedPod{},
 		byIP:      map[string]*simulatedPod{},
+		drains:    map[string]time.Duration{},
 	}
 }
 

@@ -17,12 +17,15 @@ type Node struct {
 	s    *Scenario
 }
 
+// nodeCPUs is what a node has at first.
+const nodeCPUs = "1000"
+
 // AddNode adds a Ready node with room for more than any test needs.
 func (s *Scenario) AddNode() *Node {
 	s.t.Helper()
 	n := &Node{Name: fmt.Sprintf("%s-node-%d", s.Namespace, len(s.Nodes)+1), s: s}
 	capacity := corev1.ResourceList{
-		corev1.ResourceCPU:              resource.MustParse("1000"),
+		corev1.ResourceCPU:              resource.MustParse(nodeCPUs),
 		corev1.ResourceMemory:           resource.MustParse("1000Gi"),
 		corev1.ResourceEphemeralStorage: resource.MustParse("1000Gi"),
 		corev1.ResourcePods:             resource.MustParse("1000"),
@@ -125,6 +128,28 @@ func (n *Node) SetAllocatable(name corev1.ResourceName, quantity string) {
 		node.Status.Capacity[name] = resource.MustParse(quantity)
 		node.Status.Allocatable[name] = resource.MustParse(quantity)
 	})
+}
+
+// Fill leaves the node just the CPU that its pods have asked for. The scheduler then finds it
+// "Insufficient cpu" for any Knative pod, until one of those has gone.
+func (n *Node) Fill() {
+	n.s.t.Helper()
+	var requested resource.Quantity
+	for _, pod := range n.s.pods(metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name}) {
+		if podFinished(&pod.Status) {
+			continue
+		}
+		for _, c := range pod.Spec.Containers {
+			requested.Add(*c.Resources.Requests.Cpu())
+		}
+	}
+	n.SetAllocatable(corev1.ResourceCPU, requested.String())
+}
+
+// Unfill gives the node all the CPU that it had at first.
+func (n *Node) Unfill() {
+	n.s.t.Helper()
+	n.SetAllocatable(corev1.ResourceCPU, nodeCPUs)
 }
 
 // SetCondition sets a condition such as DiskPressure. It adds no taint and harms no pod.

@@ -21,10 +21,6 @@ const (
 	admissionDelay = 20 * time.Millisecond
 	// startDelay is the time that a sandbox and its containers take to start.
 	startDelay = 300 * time.Millisecond
-	// A deleted pod goes on serving for drainDelay after it has left the Endpoints, and waits for
-	// that no longer than sidecarDrain, which is what Knative's sidecar always takes.
-	drainDelay   = 2 * time.Second
-	sidecarDrain = 30 * time.Second
 )
 
 // simulatedPod is one pod on a simulated node. Only its own goroutine touches the status.
@@ -155,10 +151,7 @@ func (p *simulatedPod) comeUp() bool {
 
 // terminate ends a deleted pod as a kubelet does: a last status, then the final deletion.
 func (p *simulatedPod) terminate() {
-	if p.serving.Load() {
-		poll(sidecarDrain, func() bool { return !p.kubelet.isEndpoint(p) })
-		time.Sleep(drainDelay)
-	}
+	p.drain()
 	if !podFinished(&p.status) {
 		p.setEnded("", "", exitOnSIGTERM)
 		p.write()

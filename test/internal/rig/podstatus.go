@@ -24,6 +24,10 @@ func podReady(status *corev1.PodStatus) bool {
 	})
 }
 
+func podGated(pod corev1.Pod) bool {
+	return len(pod.Spec.SchedulingGates) > 0
+}
+
 // userContainer is the one that faults hit. Knative puts it first.
 func (p *simulatedPod) userContainer() *corev1.ContainerStatus {
 	return &p.status.ContainerStatuses[0]

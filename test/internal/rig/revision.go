@@ -81,6 +81,12 @@ func (r *Revision) DeadPods() []corev1.Pod {
 	return slices.DeleteFunc(r.Pods(), func(pod corev1.Pod) bool { return !podFinished(&pod.Status) || pod.DeletionTimestamp != nil })
 }
 
+// GatedPods lists the pods that have a scheduling gate and are not being deleted.
+func (r *Revision) GatedPods() []corev1.Pod {
+	r.s.t.Helper()
+	return slices.DeleteFunc(r.Pods(), func(pod corev1.Pod) bool { return !podGated(pod) || pod.DeletionTimestamp != nil })
+}
+
 // Events lists the Events about the Revision, Knative's included.
 func (r *Revision) Events() []corev1.Event {
 	r.s.t.Helper()
@@ -133,6 +139,11 @@ func (r *Revision) History() History {
 // PodsMade counts every pod that the revision ever had.
 func (r *Revision) PodsMade() int {
 	return r.History().PodsMade
+}
+
+// PodsBound counts those of PodsMade that reached a node.
+func (r *Revision) PodsBound() int {
+	return r.History().PodsBound
 }
 
 // WaitCondition waits for a condition and returns it. An empty reason matches any.
@@ -202,7 +213,7 @@ func (r *Revision) WaitEvent(reason string) corev1.Event {
 // settleTime outlasts the writes that Knative has in flight at a take, which can undo its scale or its mark.
 const settleTime = 3 * time.Second
 
-// Settled reports whether the revision has for a while made no pod, and kept its replicas and readiness.
+// Settled reports whether the revision has for a while had no pod made or bound, and kept its replicas and readiness.
 func (r *Revision) Settled() bool {
 	return time.Since(r.s.history.lastChange(r.s.Namespace, r.Name)) > settleTime
 }
@@ -292,7 +303,8 @@ func (r *Revision) PlayOn(node *Node, first Fault, then ...Fault) {
 	r.s.play(r.scope(node.Name), first, then)
 }
 
-// Strike hits these pods at once or, if none is given, all ReadyPods. It does not wait for the effect.
+// Strike hits these pods at once or, if none is given, all ReadyPods. It passes over gated
+// pods, and does not wait for the effect.
 func (r *Revision) Strike(fault Fault, pods ...corev1.Pod) {
 	r.s.t.Helper()
 	if len(pods) == 0 {

@@ -187,7 +187,8 @@ func (s *Scenario) pods(options metav1.ListOptions) []corev1.Pod {
 
 func (s *Scenario) strike(where scope, fault Fault, pods []corev1.Pod) {
 	s.t.Helper()
-	if len(pods) == 0 {
+	// No node has a gated pod, and none may ever get it.
+	if pods = slices.DeleteFunc(slices.Clone(pods), podGated); len(pods) == 0 {
 		s.t.Fatalf("There is no pod to strike")
 	}
 	for _, pod := range pods {
