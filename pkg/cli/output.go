@@ -13,7 +13,6 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 // format is the value of --output. The empty one is for people.
@@ -84,7 +83,7 @@ func stateCell(state guard.State) screen.Cell {
 	switch state {
 	case guard.StateStopped:
 		style = screen.Red
-	case policy.StateHealthy:
+	case guard.StateHealthy:
 		style = screen.Green
 	default:
 	}

@@ -15,6 +15,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
 
@@ -153,7 +154,7 @@ func (p *plugin) heldBecauseOf(ctx context.Context, namespace, node string) ([]h
 		return nil, errors.New("--node must read the PodAutoscalers and Deployments, to tell what is held because of the node")
 	}
 	return slices.DeleteFunc(objects, func(o hold.Objects) bool {
-		record, _ := o.Record(p.client.Now())
+		record := o.Snapshot(config.Defaults(), p.client.Now()).Stored.Hold
 		return !diagnosis.HeldBecauseOf(record, node)
 	}), nil
 }

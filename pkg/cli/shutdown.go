@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
@@ -76,7 +75,6 @@ func (p *plugin) shutDown(ctx context.Context, timeout time.Duration) (releaseRe
 	if err := errors.Join(r.err(), p.client.StaysDown(ctx)); err != nil {
 		return r, err
 	}
-	p.noteStranded(ctx)
 	p.client.DeleteLease(ctx)
 	return r, nil
 }
@@ -86,19 +84,4 @@ func (p *plugin) startAgain(ctx context.Context, replicas int32, cause error) er
 		return fmt.Errorf("%w; the controller may be left at zero replicas: %w", cause, err)
 	}
 	return fmt.Errorf("%w; the guard stays installed, and its controller is started again", cause)
-}
-
-// noteStranded names the revisions at zero that a person may have scaled, so only a person should wake.
-func (p *plugin) noteStranded(ctx context.Context) {
-	selection, err := p.client.All(ctx, metav1.NamespaceAll)
-	if err != nil {
-		return
-	}
-	objects, _ := p.client.Objects(ctx, selection)
-	for _, o := range objects {
-		if o.Stranded() {
-			p.client.Note("revision %s is at zero with no hold on record; if the guard stopped it, run: %s release %[1]s -n %[3]s --force",
-				o.Revision.Name, p.name, o.Revision.Namespace)
-		}
-	}
 }

@@ -15,7 +15,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 type statusReport struct {
@@ -135,7 +134,7 @@ func (b *board) noteMode() {
 
 func (b *board) troubled(subjects []diagnosis.Subject) []diagnosis.Revision {
 	all := diagnoseAll(b.namespaces.Fill(subjects), b.settings, b.plugin.client.Now())
-	return slices.DeleteFunc(all, func(r diagnosis.Revision) bool { return r.State == policy.StateHealthy })
+	return slices.DeleteFunc(all, func(r diagnosis.Revision) bool { return r.State == guard.StateHealthy })
 }
 
 // readDryRuns reads what the controller says that it would have done about these revisions and their nodes.
@@ -185,7 +184,7 @@ func statusOf(r *diagnosis.Revision) revisionStatus {
 	if r.Deployment != nil {
 		s.Replicas = &r.Snapshot.Replicas
 	}
-	if record := r.Snapshot.Record; record != nil {
+	if record := r.Snapshot.Stored.Hold; record != nil {
 		s.Retries, s.RetryAt, s.recorded = record.Retries, toSecond(record.RetryAt), true
 	}
 	return s

@@ -217,8 +217,8 @@ func (w *waiter) noteLimits(l *look) {
 	if !l.Served {
 		w.client.Note("%s was at zero throughout, so no pod of it was seen to run; to test one, send a request during the wait", l.revision.Revision.Name)
 	}
-	if recurring := l.revision.Snapshot.Recurring; len(recurring) > 0 {
-		w.client.Note("%s keeps failing, with good spells between that outlast --stable: %s", l.revision.Revision.Name, failure.Describe(recurring))
+	if l.revision.FailsSlowly() {
+		w.client.Note("%s keeps failing, with good spells between that outlast --stable: %s", l.revision.Revision.Name, failure.Describe(l.revision.Causes))
 	}
 	if l.service != nil && !l.service.IsReady() {
 		w.client.Note("service %s is not Ready%s, so its traffic may not have moved; run: kubectl describe ksvc %[1]s -n %[3]s",

@@ -74,10 +74,10 @@ func (w *waiter) revisionStep(l *look) step {
 		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, moment(l.CalmSince.Add(w.gate.Stable), l.at))}
 	case l.Obstacle == diagnosis.ObstacleWaking:
 		return step{"waking", "is Ready, and is starting a pod from zero"}
-	case r.Snapshot.Record != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:
-		text := fmt.Sprintf("is on retry %d", r.Snapshot.Record.Retries)
+	case r.Snapshot.Stored.Hold != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:
+		text := fmt.Sprintf("is on retry %d", r.Snapshot.Stored.Hold.Retries)
 		return step{text, text}
-	case l.Obstacle == diagnosis.ObstacleHeld && r.Snapshot.Record.Held():
+	case l.Obstacle == diagnosis.ObstacleHeld && r.Snapshot.Stored.Hold.Held():
 		next := r.Message().Next
 		return step{next, fmt.Sprintf("is %s: %s. %s", r.State, facts, next)}
 	case l.Obstacle == diagnosis.ObstacleHeld && len(r.Counted) == 0:

@@ -15,7 +15,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 // The outcomes that are no verdict on a revision.
@@ -90,7 +89,7 @@ func (w *waiter) report(l *look, waited time.Duration) waitReport {
 
 // describe fills in what is known of the revision: the cause and the fix, unless it passed.
 func (w *waiter) describe(r *waitReport, l *look) {
-	rev, record := l.revision, l.revision.Snapshot.Record
+	rev, record := l.revision, l.revision.Snapshot.Stored.Hold
 	r.Revision, r.Service = rev.Revision.Name, rev.Revision.Labels[serving.ServiceLabelKey]
 	r.State, r.ReadyPods, r.Failures = rev.State, rev.ReadyPods(), diagnosis.Total(l.Causes)
 	if l.Outcome == diagnosis.OutcomeStable {
@@ -116,7 +115,7 @@ func (w *waiter) describe(r *waitReport, l *look) {
 	switch waiting := longestWait(rev); {
 	case len(causes) > 0:
 		r.Cause, r.Blame = failure.Lead(causes), failure.LeadBlame(causes)
-		r.Message, r.Hint = cmp.Or(r.Message, failure.Describe(causes)), failure.Hint(causes, policy.PodsLeft(rev.Snapshot, record))
+		r.Message, r.Hint = cmp.Or(r.Message, failure.Describe(causes)), failure.Hint(causes, rev.PodsLeft())
 	case waiting != nil:
 		r.Message, r.Hint = describeWait(waiting), waiting.Wait.Hint()
 	// For other reasons Knative's message can quote what a container wrote.

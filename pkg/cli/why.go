@@ -19,7 +19,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 // maxReport has room for the guard's longest message.
@@ -143,7 +142,7 @@ func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
 			rev.Snapshot.Cordoned = p.client.Cordoned(ctx)
 		}
 		s := p.storyOf(rev, events, settingsRead, r.Controller)
-		if i > 0 && s.State == policy.StateHealthy && len(s.Waiting) == 0 {
+		if i > 0 && s.State == guard.StateHealthy && len(s.Waiting) == 0 {
 			if r.untold++; s.LastDay != nil {
 				r.untoldFailed++
 			}
@@ -172,11 +171,11 @@ func (p *plugin) storyOf(r *diagnosis.Revision, events []corev1.Event, settingsR
 	}
 	s.Hint, s.otherHints = hints(r)
 	s.Next = strings.ReplaceAll(next(r, controller), knName, p.name)
-	if policy.PodsLeft(r.Snapshot, r.Snapshot.Record) == failure.PodsGone {
+	if r.PodsLeft() == failure.PodsGone {
 		s.Debug = fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. "+
 			"To keep one, deploy with the annotation %smode=dry-run on the template", p.name, s.Name, s.Namespace, guard.AnnotationPrefix)
 	}
-	if reported := r.Snapshot.Reported; reported.IsFalse() && reported.Message != r.Message().String() {
+	if reported := r.Snapshot.Reported; reported.IsFalse() && reported.Message != r.Line() {
 		s.reported = failure.Printable(strings.ReplaceAll(reported.Message, knName, p.name), maxReport)
 		s.Message = cmp.Or(s.Message, s.reported)
 	}
@@ -187,7 +186,7 @@ func (p *plugin) storyOf(r *diagnosis.Revision, events []corev1.Event, settingsR
 func hints(r *diagnosis.Revision) (lead string, others []string) {
 	rest := slices.Clone(r.Causes)
 	for len(rest) > 0 {
-		cause, hint := failure.Lead(rest), failure.Hint(rest, policy.PodsLeft(r.Snapshot, r.Snapshot.Record))
+		cause, hint := failure.Lead(rest), failure.Hint(rest, r.PodsLeft())
 		if cause == failure.NodesCordoned && len(r.Snapshot.Cordoned) > 0 {
 			hint += ". " + failure.CordonedNodes(r.Snapshot.Cordoned)
 		}
@@ -206,21 +205,21 @@ func hints(r *diagnosis.Revision) (lead string, others []string) {
 
 func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 	switch mode := r.Snapshot.Settings.Mode; {
-	case r.State == policy.StateHealthy && r.Snapshot.Traffic.Bypassed && r.Snapshot.Failed:
+	case r.State == guard.StateHealthy && r.Snapshot.Traffic.Bypassed && r.Snapshot.Failed:
 		return "The traffic stays with an older revision until this one has a Ready pod"
-	case r.State == policy.StateHealthy:
+	case r.State == guard.StateHealthy:
 		return ""
-	case r.State != policy.StateFailing && controller == cluster.NotRunning:
+	case r.State != guard.StateFailing && controller == cluster.NotRunning:
 		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", knName, r.Revision.Name, r.Revision.Namespace)
 	case r.Snapshot.ReleaseAsked:
 		return "A release has been asked for"
 	case r.RolledBackTo() != "" && !r.Snapshot.Traffic.Bypassed && !r.Snapshot.Newest:
 		return "Nothing: it was rolled back to " + r.RolledBackTo() + ", and a newer revision has been deployed since"
-	case r.State != policy.StateFailing:
+	case r.State != guard.StateFailing:
 		return r.Message().Next
 	case controller == cluster.NotRunning:
 		return "Kubernetes keeps trying, and no controller runs to stop it"
-	case len(r.Snapshot.Recurring) > 0:
+	case r.FailsSlowly():
 		return r.Message().Next
 	case mode != config.Enforce && r.Snapshot.Settings.ModeSource() != config.Assumed:
 		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)

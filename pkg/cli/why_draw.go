@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -60,9 +60,9 @@ func (r whyReport) draw(page *screen.Page) {
 func (s *story) headline() []screen.Cell {
 	headline := []screen.Cell{{Text: fmt.Sprintf("Revision %s in namespace %s ", s.Name, s.Namespace), Style: screen.Bold}}
 	switch {
-	case s.State == policy.StateHealthy && (len(s.Waiting) > 0 || !s.ready.IsTrue()):
+	case s.State == guard.StateHealthy && (len(s.Waiting) > 0 || !s.ready.IsTrue()):
 		headline = append(headline, screen.Cell{Text: "has no failure that the guard counts", Style: screen.Yellow})
-	case s.State == policy.StateHealthy && s.LastDay != nil:
+	case s.State == guard.StateHealthy && s.LastDay != nil:
 		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State), screen.Cell{Text: " now, but had failures in the last day: " + string(s.LastDay.Cause)})
 	case s.Cause == "":
 		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State))
@@ -111,7 +111,7 @@ func (s *story) servingVerdict() string {
 		return fmt.Sprintf("Knative says Ready=%s", s.ready.Status)
 	}
 	verdict := fmt.Sprintf("Knative says Ready=%s (%s)", s.ready.Status, s.ready.Reason)
-	if s.State == policy.StateHealthy && s.ready.IsFalse() {
+	if s.State == guard.StateHealthy && s.ready.IsFalse() {
 		verdict += fmt.Sprintf("; for its message, run: kubectl describe revision %s -n %s", s.Name, s.Namespace)
 	}
 	return verdict

@@ -179,7 +179,7 @@ func (f faultSubject) mustHaveAWayOut() {
 // owns reports whether a call is about this revision's objects. Events are left out: they are sent
 // by one goroutine for all revisions, and nothing rests on them. Nor does anything on the history.
 func (f faultSubject) owns(c rig.Call) bool {
-	return c.Resource != "events" && c.Resource != rig.HistoryResource && strings.HasPrefix(c.Name, f.Name)
+	return c.Resource != "events" && c.Resource != "revisionhealths" && strings.HasPrefix(c.Name, f.Name)
 }
 
 func (f faultSubject) writes(since time.Time) []rig.Call {

@@ -37,6 +37,21 @@ func (o Objects) ReportedState() guard.State {
 	return ""
 }
 
+// HoldState is what users see of a revision's hold, or "" if it has none. Where there is no record
+// to read, it goes by what the hold left on the objects.
+func (o Objects) HoldState(record *guard.Record) guard.State {
+	switch {
+	case record != nil:
+		return record.State
+	case o.Health == nil && o.ReportedState() != "":
+		return o.ReportedState()
+	case o.ClassHeld() || o.serving().Marked:
+		return guard.StateStopped
+	default:
+		return ""
+	}
+}
+
 func (o Objects) containerHealthy() *apis.Condition {
 	return o.Revision.Status.GetCondition(servingv1.RevisionConditionContainerHealthy)
 }

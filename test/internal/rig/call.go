@@ -1,17 +1,13 @@
 package rig
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
-
-// HistoryResource is the Resource of a write that only stores a revision's history.
-const HistoryResource = "podautoscalers/history"
 
 // Call is one request of the guard to the API server.
 type Call struct {
@@ -37,7 +33,7 @@ func (c Call) IsWrite() bool {
 
 // IsReport reports whether the call is of a kind that tells of failures.
 func (c Call) IsReport() bool {
-	return c.Resource == "revisions/status" || c.Resource == "events" || c.Resource == HistoryResource
+	return c.Resource == "revisions/status" || c.Resource == "events" || c.Resource == v1alpha1.Resource.Resource
 }
 
 func (c Call) String() string {
@@ -85,9 +81,6 @@ func newCall(replica int, request *http.Request, body []byte) *Call {
 	}
 	if len(parts) > 2 {
 		call.Resource += "/" + parts[2]
-	}
-	if bytes.Contains(body, []byte(strings.ReplaceAll(guard.HistoryAnnotation, "/", "~1"))) {
-		call.Resource = HistoryResource
 	}
 	return call
 }

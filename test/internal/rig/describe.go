@@ -7,8 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/autoscaling"
-
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
 // describedItems bounds each list in a description.
@@ -61,7 +59,7 @@ func (s *Scenario) describeRevisions(b *strings.Builder) {
 		for _, c := range revision.Status.Conditions {
 			fmt.Fprintf(b, "  %s=%s %s %s\n", c.Type, c.Status, c.Reason, c.Message)
 		}
-		fmt.Fprintf(b, "  record: %.1000s\n  history: %+v\n", pa.Annotations[guard.HoldAnnotation], rev.History())
+		fmt.Fprintf(b, "  record: %+v\n  history: %+v\n", rev.Record(), rev.History())
 	}
 }
 

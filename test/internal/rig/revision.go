@@ -1,12 +1,15 @@
 package rig
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/apis"
@@ -16,6 +19,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
 // Revision is a handle. Its reads are live, and give an empty object for a missing one.
@@ -105,21 +109,31 @@ func (r *Revision) Condition(conditionType apis.ConditionType) apis.Condition {
 	return apis.Condition{}
 }
 
-// Record reads the hold record. It is nil unless there is a valid one.
-func (r *Revision) Record() *guard.Record {
+// Health reads the RevisionHealth, or returns nil if there is none.
+func (r *Revision) Health() *v1alpha1.RevisionHealth {
 	r.s.t.Helper()
-	text, ok := r.PodAutoscaler().Annotations[guard.HoldAnnotation]
-	if !ok {
+	api := v1alpha1.Resource
+	text, err := r.s.Kube.Discovery().RESTClient().Get().
+		AbsPath("apis", api.Group, api.Version, "namespaces", r.s.Namespace, api.Resource, r.Name).DoRaw(context.Background())
+	if apierrs.IsNotFound(err) {
 		return nil
 	}
-	record, err := guard.ParseRecord(text, r.Get().UID)
-	if err != nil {
-		return nil
-	}
-	return record
+	r.s.Must(err)
+	var health v1alpha1.RevisionHealth
+	r.s.Must(json.Unmarshal(text, &health))
+	return &health
 }
 
-// NotHeld is the State of a revision with no valid record.
+// Record reads the hold record, or returns nil if there is none.
+func (r *Revision) Record() *guard.Record {
+	r.s.t.Helper()
+	if health := r.Health(); health != nil {
+		return health.Status.Hold
+	}
+	return nil
+}
+
+// NotHeld is the State of a revision with no record.
 const NotHeld guard.State = ""
 
 // State is that of the Record, or NotHeld.

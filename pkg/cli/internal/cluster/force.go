@@ -14,6 +14,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 
 // Marked reports whether anything of the guard's is on a revision.
 func (c *Client) Marked(o hold.Objects) bool {
-	return c.Held(o) || o.BadRelease() || o.HasHistory() || o.Revision.Status.GetCondition(guard.ConditionPodsHealthy) != nil ||
+	return c.Held(o) || o.BadRelease() || o.HasOldAnnotations() || o.Revision.Status.GetCondition(guard.ConditionPodsHealthy) != nil ||
 		o.Revision.Status.GetCondition(guard.ConditionHeld) != nil
 }
 
@@ -54,7 +55,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, 
 				outcomes[i].fail(err)
 			case wrote && round == maxRounds:
 				outcomes[i].fail(errors.New("something keeps putting the guard's marks back: its controller, or a held class in the service's template"))
-			case wrote && (outcomes[i].Was != "" || named && objects[i].Stranded()):
+			case wrote && (outcomes[i].Was != ""):
 				outcomes[i].Result = Released
 			case wrote:
 				outcomes[i].Result = Cleaned
@@ -79,7 +80,7 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 		switch o, err = c.Refresh(ctx, o); {
 		case err != nil:
 			return wrote, err
-		case unfinished(o), named && o.Stranded():
+		case unfinished(o):
 			err = c.erase(ctx, &o, named)
 		default:
 			return wrote, nil
@@ -101,18 +102,18 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 }
 
 func (c *Client) erase(ctx context.Context, o *hold.Objects, named bool) error {
-	if o.HasRecordText() {
-		// A controller that runs after all would take a record that just goes for another's doing.
-		if err := c.AskReleaseOnAutoscaler(ctx, o); err != nil {
-			return err
-		}
-	}
 	settings := config.Defaults()
 	settings.Mode = config.Disabled
 	snapshot := o.Snapshot(settings, c.Now())
-	snapshot.ReleaseAsked, snapshot.Stranded = true, snapshot.Stranded && named
-	decision := policy.Decide(snapshot, policy.Local{}, c.Now())
-	if err := c.Apply(ctx, o, hold.NewPlan(*o, decision, func() []ledger.DeadPod { return c.deadPods(ctx, o) })); err != nil {
+	snapshot.ReleaseAsked = true
+	decision := policy.Decide(snapshot, c.Now())
+	told := report.New(snapshot, decision, nil, c.Now())
+	if o.Health != nil {
+		if err := c.Publish(ctx, o, told); err != nil {
+			return err
+		}
+	}
+	if err := c.Apply(ctx, o, hold.NewPlan(snapshot, decision, told, func() []ledger.DeadPod { return c.deadPods(ctx, o) })); err != nil {
 		return err
 	}
 	if o.BadRelease() {

@@ -15,8 +15,8 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/health"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -62,17 +62,17 @@ func (o *Outcome) fail(err error) {
 
 // Held reports whether the controller has anything to hand back: a record, a held class or a mark.
 func (c *Client) Held(o hold.Objects) bool {
-	return c.holdState(o) != "" || o.HasRecordText() || o.ReleaseAsked()
+	return c.holdState(o) != "" || o.ReleaseAsked()
 }
 
 // Releasable also takes in a stop that left no trace but its scale. A person may have set that
 // scale, so it is only for a revision that the user has named.
 func (c *Client) Releasable(o hold.Objects) bool {
-	return c.Held(o) || o.Stranded()
+	return c.Held(o)
 }
 
 func (c *Client) holdState(o hold.Objects) guard.State {
-	return policy.HoldState(o.Snapshot(config.Defaults(), c.Now()))
+	return o.HoldState(o.Snapshot(config.Defaults(), c.Now()).Stored.Hold)
 }
 
 // Release asks the controller to release each revision, and waits for it to do so.
@@ -122,7 +122,7 @@ func (c *Client) ask(ctx context.Context, o hold.Objects) error {
 		return nil
 	}
 	restarts, sure := annotationRestartsPods(o)
-	if restarts && c.holdState(o) != guard.StateStopped && !o.Stranded() {
+	if restarts && c.holdState(o) != guard.StateStopped {
 		if o.Autoscaler != nil {
 			if err := c.askOnAutoscaler(ctx, o); !apierrs.IsForbidden(err) {
 				return err
@@ -187,7 +187,8 @@ func (c *Client) progress(ctx context.Context, before hold.Objects) (Result, err
 	}
 
 	// The old record is gone by now, whichever way the release was asked for.
-	if record, _ := now.Record(c.Now()); record != nil {
+	now.Health, _ = health.In(c.Dynamic, namespace).Get(ctx, name)
+	if now.Snapshot(config.Defaults(), c.Now()).Stored.Hold != nil {
 		return HeldAgain, nil
 	}
 	if c.Held(now) {

@@ -16,6 +16,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/internal/health"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
@@ -51,6 +52,7 @@ func (c *Client) Objects(ctx context.Context, s Selection) (objects []hold.Objec
 	kin := newRelatives(slices.Concat(s.Revisions, s.siblings), routes)
 	for _, rev := range s.Revisions {
 		o := kin.of(rev)
+		o.Health, _ = health.In(c.Dynamic, rev.Namespace).Get(ctx, rev.Name)
 		o.Autoscaler = autoscalers[types.NamespacedName{Namespace: rev.Namespace, Name: rev.Name}]
 		o.Deployment = deployments[types.NamespacedName{Namespace: rev.Namespace, Name: hold.DeploymentName(rev.Name)}]
 		objects = append(objects, o.Owned())

@@ -10,7 +10,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -26,25 +25,11 @@ type Action = guard.Action
 // Actions lists what the guard did to a revision, oldest first. The history outlasts Events, but is
 // written once a minute. So Events add what it lacks, and the record the latest hold and retry.
 func (r *Revision) Actions(events []corev1.Event) []Action {
-	actions := append([]Action{}, r.Snapshot.History.Actions...)
+	actions := append([]Action{}, r.Snapshot.Stored.History.Actions...)
 	for i := range actions {
 		actions[i].Time = actions[i].Time.UTC().Truncate(time.Second)
 	}
 	actions = append(actions, r.unstored(events)...)
-	fillIn := func(at time.Time, step policy.Step, detail string) {
-		told := func(a Action) bool { return a.Reason == string(step) && a.Time.After(at.Add(-eventLag)) }
-		if !at.IsZero() && !slices.ContainsFunc(actions, told) {
-			actions = append(actions, Action{Time: at.UTC().Truncate(time.Second), Reason: string(step), Count: 1, Detail: detail})
-		}
-	}
-	if record := r.Snapshot.Record; record != nil {
-		step := policy.StepCapped
-		if record.Replicas == 0 {
-			step = policy.StepStopped
-		}
-		fillIn(record.RetriedAt, policy.StepRetrying, policy.RetrySummary(r.decision))
-		fillIn(record.HeldAt, step, policy.HoldSummary(record))
-	}
 	slices.SortStableFunc(actions, func(a, b Action) int { return a.Time.Compare(b.Time) })
 	return actions
 }
@@ -59,7 +44,7 @@ func (r *Revision) unstored(all []corev1.Event) (actions []Action) {
 	}
 	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return failure.LastSeen(a).Compare(failure.LastSeen(b)) })
 
-	stored := r.Snapshot.History.Actions
+	stored := r.Snapshot.Stored.History.Actions
 	matched := make([]int32, len(stored))
 	for _, e := range events {
 		last, count := failure.LastSeen(e).UTC(), max(1, e.Count)

@@ -13,7 +13,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -121,7 +120,7 @@ func (g Gate) JudgeMissing(refused bool, now time.Time) (Gate, Verdict) {
 func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	first := g.revision != r.Revision.UID
 	if first {
-		g = Gate{Stable: g.Stable, Unguarded: g.Unguarded, revision: r.Revision.UID, unproven: r.State != policy.StateHealthy}
+		g = Gate{Stable: g.Stable, Unguarded: g.Unguarded, revision: r.Revision.UID, unproven: r.State != guard.StateHealthy}
 	}
 	seen := r.occurrences()
 	if first {
@@ -168,7 +167,7 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 
 func (g Gate) obstacle(r *Revision) Obstacle {
 	switch {
-	case r.Snapshot.Record.Held() || r.Snapshot.ClassHeld:
+	case r.Snapshot.Stored.Hold.Held() || r.Snapshot.ClassHeld:
 		return ObstacleHeld
 	case r.failsNow():
 		return ObstacleFailing
@@ -185,7 +184,7 @@ func (g Gate) obstacle(r *Revision) Obstacle {
 
 // doomOf returns the failure that the revision shows, if any, and how long it must show.
 func (g Gate) doomOf(r *Revision, news sets.Set[occurrence]) (Outcome, time.Duration) {
-	s, record := r.Snapshot, r.Snapshot.Record
+	s, record := r.Snapshot, r.Snapshot.Stored.Hold
 	var grace time.Duration
 	if s.Settings.Mode == config.Enforce && !g.Unguarded && !record.Held() {
 		grace = guardGrace
@@ -201,7 +200,7 @@ func (g Gate) doomOf(r *Revision, news sets.Set[occurrence]) (Outcome, time.Dura
 		return OutcomeStopped, 0
 	case g.doom == OutcomeCrashLoop, r.crashLoops(news):
 		return OutcomeCrashLoop, grace
-	case policy.HoldState(s) != "":
+	case r.HoldState(s.Stored.Hold) != "":
 		// The guard has a retry planned or under way, whatever Knative says.
 		return "", 0
 	case r.storms():
@@ -297,7 +296,7 @@ func (r *Revision) downAfterExit() (down []guard.Tally) {
 
 // crashLoops lets a pod be that is up again after its restarts, until it exits once more.
 func (r *Revision) crashLoops(news sets.Set[occurrence]) bool {
-	limit, record := r.Snapshot.Settings.MaxRestarts, r.Snapshot.Record
+	limit, record := r.Snapshot.Settings.MaxRestarts, r.Snapshot.Stored.Hold
 	if limit == 0 {
 		return false
 	}
@@ -319,7 +318,7 @@ func (r *Revision) storms() bool {
 	hopeful := func(p ledger.LivePod) bool {
 		return p.WasReady || p.Node != "" && !slices.ContainsFunc(s.Pods.Failures, func(t guard.Tally) bool { return t.Node == p.Node })
 	}
-	return !s.Initialized && s.Settings.MaxFailures > 0 && s.Pods.Permanent >= s.Settings.MaxFailures &&
+	return s.InitializedAt.IsZero() && s.Settings.MaxFailures > 0 && s.Pods.Ends.Permanent >= s.Settings.MaxFailures &&
 		!slices.ContainsFunc(s.Pods.Live, hopeful) &&
 		!slices.ContainsFunc(s.Pods.Failures, func(t guard.Tally) bool { return failure.BlameOf(t) != failure.BlameWorkload })
 }
@@ -369,7 +368,7 @@ func (r *Revision) readySince() time.Time {
 
 // lastRecorded is the time of the last failure that the guard has stored.
 func (r *Revision) lastRecorded() (last time.Time) {
-	for _, t := range slices.Concat(r.Snapshot.History.Failures, r.recorded()) {
+	for _, t := range slices.Concat(r.Snapshot.Stored.History.Failures, r.recorded()) {
 		if t.Last.After(last) {
 			last = t.Last
 		}

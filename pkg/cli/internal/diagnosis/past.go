@@ -14,7 +14,7 @@ import (
 // FailuresSince returns the pods that have ended and the containers that have exited since a time,
 // oldest first. It has those that the history has yet to store, as far as anything tells of them.
 func (r *Revision) FailuresSince(since, now time.Time) []guard.Tally {
-	stored := r.Snapshot.History.CountedUntil
+	stored := r.Snapshot.Stored.History.CountedUntil
 	var old, fresh []guard.Tally
 	all := r.LastDay.Failures
 	for _, t := range all {
@@ -32,7 +32,7 @@ func (r *Revision) FailuresSince(since, now time.Time) []guard.Tally {
 // missingFrom returns the counted failures that a history lacks. It lacks pods that were pruned since
 // its last write, which the record has, and all of them where none is kept.
 func (r *Revision) missingFrom(known []guard.Tally, now time.Time) (missing []guard.Tally) {
-	stored := r.Snapshot.History.CountedUntil
+	stored := r.Snapshot.Stored.History.CountedUntil
 	counted := history.Since(ledger.Merge(r.recorded(), r.Snapshot.Pods.Failures), now.Add(-history.Span))
 	for i, t := range counted {
 		counted[i].First = r.firstPossible(t)
@@ -71,8 +71,8 @@ func (r *Revision) firstPossible(t guard.Tally) time.Time {
 }
 
 func (r *Revision) recorded() []guard.Tally {
-	if r.Snapshot.Record == nil {
+	if r.Snapshot.Stored.Hold == nil {
 		return nil
 	}
-	return r.Snapshot.Record.Causes
+	return r.Snapshot.Stored.Hold.Causes
 }

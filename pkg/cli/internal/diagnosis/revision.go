@@ -9,12 +9,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/history"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 // Subject is a revision with all that could be read of it.
@@ -44,6 +46,7 @@ type Revision struct {
 
 	// decision is the one that the objects stand under, not the controller's next.
 	decision policy.Decision
+	now time.Time
 }
 
 // Diagnose judges a revision under the cluster's settings.
@@ -55,12 +58,13 @@ func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision 
 	for _, warning := range r.Snapshot.Warnings {
 		r.Problems = append(r.Problems, warning.Message)
 	}
-	record, reported := r.Snapshot.Record, r.Snapshot.Reported
-	r.State = policy.HoldState(r.Snapshot)
+	record, reported := r.Snapshot.Stored.Hold, r.Snapshot.Reported
+	r.State = subject.HoldState(record)
 	r.Snapshot = withPods(r.Snapshot, subject.Pods, now)
-	r.decision = policy.Decision{Phase: policy.PhaseOf(r.Snapshot, policy.Local{}), Record: record, Replicas: r.Snapshot.Replicas}
-	r.Causes = policy.Causes(r.Snapshot, r.decision)
-	r.LastDay, r.FailuresPerMinute = policy.History(r.Snapshot, now), failuresPerMinute(r.Snapshot, now)
+	r.decision = policy.Decision{Record: record}
+	r.Causes = report.Judge(r.Snapshot, r.decision, now).Causes
+	r.now = now
+	r.LastDay, r.FailuresPerMinute = report.History(r.Snapshot, now), report.FailuresPerMinute(r.Snapshot, now)
 	if record == nil && reported.IsFalse() && len(r.Causes) == 0 {
 		// The condition tells of a revision that fails slowly up to a minute before its history does.
 		recent := history.Since(r.LastDay.Failures, now.Add(-r.Snapshot.Settings.FailureWindow))
@@ -68,7 +72,7 @@ func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision 
 	}
 	r.Counted = r.Causes
 	if record.Held() {
-		r.Counted = ledger.Merge(record.Causes, policy.Causes(r.Snapshot, policy.Decision{}))
+		r.Counted = ledger.Merge(record.Causes, r.Snapshot.Pods.Failures)
 	}
 	r.Uncounted = uncounted(subject.Pods, r.Counted)
 
@@ -80,16 +84,16 @@ func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision 
 	switch {
 	case r.State != "":
 	case r.Cause != "":
-		r.State = policy.StateFailing
+		r.State = guard.StateFailing
 	default:
-		r.State = policy.StateHealthy
+		r.State = guard.StateHealthy
 	}
 	return r
 }
 
 func withPods(s policy.Snapshot, pods []Pod, now time.Time) policy.Snapshot {
 	var book ledger.Ledger
-	since := policy.AccountedUntil(s, policy.Local{}, now)
+	since := s.AccountedUntil()
 	for i := range pods {
 		pod := pods[i].Pod
 		// Only a pod's last exit has a date. This keeps the ledger from counting the earlier ones anew.
@@ -102,18 +106,7 @@ func withPods(s policy.Snapshot, pods []Pod, now time.Time) policy.Snapshot {
 		}
 		book.Observe(&pod, ledger.Sighting{Now: now})
 	}
-	return s.WithPods(&book, policy.Local{}, now)
-}
-
-// failuresPerMinute also asks the hold's record. That has the pods which were pruned, or removed by a
-// stop, up to a minute before the history does.
-func failuresPerMinute(s policy.Snapshot, now time.Time) float64 {
-	rate := policy.FailuresPerMinute(s, now)
-	if s.Record != nil && s.Record.CountedUntil.After(s.History.CountedUntil) {
-		s.History.Failures, s.Pods.Unstored = s.Record.Causes, s.Pods.Failures
-		rate = max(rate, policy.FailuresPerMinute(s, now))
-	}
-	return rate
+	return s.WithPods(&book, now)
 }
 
 func uncounted(pods []Pod, counted []guard.Tally) []guard.Tally {
@@ -129,8 +122,8 @@ func uncounted(pods []Pod, counted []guard.Tally) []guard.Tally {
 }
 
 // Message is what the guard would say of the revision as it stands.
-func (r *Revision) Message() policy.Message {
-	return policy.Explain(r.Snapshot, r.decision, false)
+func (r *Revision) Message() v1alpha1.Verdict {
+	return report.Judge(r.Snapshot, r.decision, r.now)
 }
 
 // Blame says who must act on the revision's cause.
@@ -157,7 +150,7 @@ func (r *Revision) ReadyPods() (n int32) {
 
 // RolledBackTo names the revision to which the guard has moved this one's traffic, or is "".
 func (r *Revision) RolledBackTo() string {
-	if record := r.Snapshot.Record; record.RollingBack() && record.Rollback.State == guard.RollbackDone {
+	if record := r.Snapshot.Stored.Hold; record.RollingBack() && record.Rollback.State == guard.RollbackDone {
 		return record.Rollback.To
 	}
 	return ""
@@ -170,3 +163,14 @@ func Total(tallies []guard.Tally) (n int64) {
 	}
 	return n
 }
+
+// PodsLeft says whether a hint may send the user to a pod.
+func (r *Revision) PodsLeft() failure.Presence {
+	return report.PodsLeft(r.Snapshot, r.Snapshot.Stored.Hold)
+}
+
+// Line is the verdict in one line.
+func (r *Revision) Line() string { return report.Line(r.Message()) }
+
+// FailsSlowly reports whether its pods keep failing between good spells.
+func (r *Revision) FailsSlowly() bool { return r.now.Before(r.Snapshot.Stored.History.FailingUntil) }

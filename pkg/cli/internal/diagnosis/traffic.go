@@ -9,8 +9,8 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 // Traffic is where one Route sends its requests.
@@ -96,7 +96,7 @@ func (r routing) down(name string) bool {
 		// A Service routes only to its own revisions, so this one is gone.
 		return r.ofService()
 	}
-	idle := rev.State == policy.StateHealthy && !rev.Snapshot.NotReady && rev.Snapshot.Replicas == 0
+	idle := rev.State == guard.StateHealthy && !rev.Snapshot.NotReady && rev.Snapshot.Replicas == 0
 	return rev.ReadyPods() == 0 && !idle
 }
 
@@ -114,7 +114,7 @@ func (r routing) refuge() *Revision {
 		return nil
 	}
 	rank := func(rev Revision) int32 {
-		if rev.State != policy.StateHealthy {
+		if rev.State != guard.StateHealthy {
 			return 0
 		}
 		return 1 + min(rev.ReadyPods(), 1)

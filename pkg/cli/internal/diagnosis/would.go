@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
@@ -34,7 +35,7 @@ type Withheld struct {
 // MayBeInDryRun reports whether the revision fails under a mode that is, or may be, dry-run.
 func (r *Revision) MayBeInDryRun() bool {
 	settings := r.Snapshot.Settings
-	return r.State == policy.StateFailing && (settings.Mode == config.DryRun || settings.ModeSource() == config.Assumed)
+	return r.State == guard.StateFailing && (settings.Mode == config.DryRun || settings.ModeSource() == config.Assumed)
 }
 
 // Would lists what dry runs have withheld from a revision's present trouble. Only the controller has
