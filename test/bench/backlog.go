@@ -26,27 +26,27 @@ func (b *bench) backlog(t rig.T) []row {
 		planted = append(planted, objects...)
 	}
 	defer func() { s.Uproot(planted...) }()
-	fail := func(v *service) take {
+	fail := func(v *service) time.Duration {
 		var last time.Time
 		for i := range maxFailures {
 			time.Sleep(stormPace)
 			last = time.Now()
 			plant(copies(v.deadAt(last), backlogPods+i, 1)...)
 		}
-		return awaitTake(s, v.Revision.Name, last)
+		return awaitStop(s, v.Revision.Name, last)
 	}
-	failOthers := func(prefix string) []take {
-		takes := make([]take, 9)
-		for i := range takes {
+	failOthers := func(prefix string) []time.Duration {
+		stops := make([]time.Duration, 9)
+		for i := range stops {
 			v := b.originals.starting.clone(s, fmt.Sprint(prefix, i))
 			plant(v.objects()...)
-			takes[i] = fail(v)
+			stops[i] = fail(v)
 		}
-		return takes
+		return stops
 	}
 
 	s.Guard(0).Restart()
-	idle := medianLatency(failOthers("idle-"))
+	idle := median(failOthers("idle-"))
 	s.Guard(0).Stop()
 	s.Uproot(planted...)
 
@@ -58,7 +58,7 @@ func (b *bench) backlog(t rig.T) []row {
 	s.Eventually("the guard prunes", func() bool { return deletesBetween(s, littered, time.Time{}, time.Now()) > 2*controllerPace })
 
 	began := time.Now()
-	pruning := medianLatency(failOthers("busy-"))
+	pruning := median(failOthers("busy-"))
 	own := fail(littered)
 	time.Sleep(time.Until(began.Add(pruneWatched)))
 	pace := float64(deletesBetween(s, littered, began, began.Add(pruneWatched))) / pruneWatched.Seconds()
@@ -66,15 +66,14 @@ func (b *bench) backlog(t rig.T) []row {
 
 	return []row{
 		{
-			measure: "From the Nth failure to the scale write, with 10,000 dead pods", target: "2 round trips",
-			guard: fmt.Sprintf("%d, in %s", own.requests, milliseconds(own.latency)), result: metIf(own.requests <= 2),
+			measure: "From the Nth failure to the scale write, with 10,000 dead pods", guard: milliseconds(own),
 		},
 		{
 			measure: "Pruning those 10,000", target: "paced, taken as within a tenth of a Kubernetes controller's 20 a second",
 			guard: fmt.Sprintf("%.0f deletes a second", pace), result: metIf(pace > 0 && pace <= 1.1*controllerPace),
 		},
 		{
-			measure: "Another revision's hold meanwhile, median of 9", target: "not delayed, taken as within 2 times",
+			measure: "Another revision's stop meanwhile, median of 9", target: "not delayed, taken as within 2 times",
 			guard: fmt.Sprintf("%s, against %s with no backlog", milliseconds(pruning), milliseconds(idle)), result: metIf(pruning <= 2*idle),
 		},
 	}

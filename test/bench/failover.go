@@ -27,7 +27,7 @@ func (b *bench) failover(t rig.T) []row {
 		nthFailure(s, failures, 1)
 		killed := time.Now()
 		s.Guard(leader).Kill()
-		afterKill = append(afterKill, awaitTake(s, rev.Name, killed).latency)
+		afterKill = append(afterKill, awaitStop(s, rev.Name, killed))
 		pods = append(pods, podsUntilStopped(s, rev)[0])
 		leader, standby = standby, leader
 
@@ -45,6 +45,7 @@ func (b *bench) failover(t rig.T) []row {
 		{
 			measure: fmt.Sprintf("From killing the leader in a storm to the standby's scale write, %d runs", failovers),
 			guard:   fmt.Sprintf("%s, with %d to %d pods made", span(afterKill), slices.Min(pods), slices.Max(pods)),
+			target:  "5 pods", result: metIf(slices.Max(pods) <= 5),
 		},
 		{
 			measure: fmt.Sprintf("From a clean shutdown to the standby's lease, %d runs", failovers),

@@ -4,15 +4,17 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
@@ -34,28 +36,19 @@ const (
 
 type storm struct {
 	pods int
-	take take
+	stop time.Duration
 }
 
 func podCounts(storms []storm) []int { return each(storms, func(s storm) int { return s.pods }) }
-func takes(storms []storm) []take    { return each(storms, func(s storm) take { return s.take }) }
 
 func (b *bench) oneStorm(t rig.T) []row {
 	storms := playStorms(t, b.guarded(t), 10, rig.MinScale(1))
 	middle, most := median(podCounts(storms)), slices.Max(podCounts(storms))
 	return []row{
 		{measure: oneStormMeasure, target: "4", guard: fmt.Sprint(middle), result: metIf(middle <= maxFailures+1)},
-		{
-			measure: "The same, median and most", target: "N+2 and N+4", guard: fmt.Sprint(middle, " and ", most),
-			result: metIf(middle <= maxFailures+2 && most <= maxFailures+4),
-		},
-		roundTripRow("From the Nth failure to the scale write", 2, takes(storms)),
+		{measure: "The same, most", target: "N+4", guard: fmt.Sprint(most), result: metIf(most <= maxFailures+4)},
+		{measure: "From the Nth failure to the scale write, median of 10", guard: milliseconds(median(each(storms, func(s storm) time.Duration { return s.stop })))},
 	}
-}
-
-func (b *bench) explicitClass(t rig.T) []row {
-	storms := playStorms(t, b.guarded(t), 5, rig.MinScale(1), rig.Class(autoscaling.KPA))
-	return []row{roundTripRow("The same with an explicit class", 3, takes(storms))}
 }
 
 func (b *bench) wideStorm(t rig.T) []row {
@@ -67,9 +60,9 @@ func playStorms(t rig.T, s *rig.SerialScenario, runs int, options ...rig.Option)
 	storms := make([]storm, runs)
 	for i := range storms {
 		rev, failures := startStorm(s, fmt.Sprint("storm-", i), options...)
-		storms[i].take = awaitTake(s, rev.Name, nthFailure(s, failures, maxFailures))
+		storms[i].stop = awaitStop(s, rev.Name, nthFailure(s, failures, maxFailures))
 		storms[i].pods = podsUntilStopped(s, rev)[0]
-		t.Logf("  %d pods; %d requests in %s", storms[i].pods, storms[i].take.requests, milliseconds(storms[i].take.latency))
+		t.Logf("  %d pods, stopped in %s", storms[i].pods, milliseconds(storms[i].stop))
 		removeServices(s)
 	}
 	return storms
@@ -120,7 +113,7 @@ func podsUntilStopped(s *rig.SerialScenario, revisions ...*rig.Revision) []int {
 func retriedRevisions(s *rig.SerialScenario) map[string]bool {
 	retried := map[string]bool{}
 	for _, c := range s.GuardWrites() {
-		if c.Resource == "podautoscalers" && bytes.Contains(c.Body, []byte(guard.StateRetrying)) {
+		if c.Resource == v1alpha1.Resource.Resource && bytes.Contains(c.Body, []byte(guard.StateRetrying)) {
 			retried[c.Name] = true
 		}
 	}
@@ -206,4 +199,15 @@ func (b *bench) stockStorms(t rig.T) []row {
 		}
 	}
 	return nil
+}
+
+// awaitStop returns the time from a failure to the revision's scale write.
+func awaitStop(s *rig.SerialScenario, revision string, failure time.Time) (took time.Duration) {
+	s.Eventually("the guard scales "+revision, func() bool {
+		return slices.ContainsFunc(s.GuardWrites(), func(c rig.Call) bool {
+			took = c.Time.Sub(failure)
+			return c.Resource == "deployments/scale" && strings.HasPrefix(c.Name, revision) && c.Status == http.StatusOK && took > 0
+		})
+	})
+	return took
 }

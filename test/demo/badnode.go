@@ -24,19 +24,18 @@ func demoBadNode(cluster *rig.Rig) error {
 	if err := rig.Run("stock", func(t rig.T) { stock = playBadNode(cluster.Serial(t)) }); err != nil {
 		return err
 	}
-	return rig.Run("quarantine", func(t rig.T) {
+	return rig.Run("guarded", func(t rig.T) {
 		s := cluster.Serial(t)
 		s.Guard(0).Restart()
-		s.EnforceQuarantine()
 		guarded := playBadNode(s)
 
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(table, "\n\tStock Knative\tWith node quarantine")
+		fmt.Fprintln(table, "\n\tStock Knative\tWith the guard")
 		fmt.Fprintf(table, "Pods made in %v\t%d\t%d\n", badNodeWatched, stock.podsMade, guarded.podsMade)
 		fmt.Fprintf(table, "Pods Ready\t%d\t%d\n", stock.podsReady, guarded.podsReady)
 		fmt.Fprintf(table, "Ready after\t%s\t%s\n", stock.readyAfter, guarded.readyAfter)
 		s.Must(table.Flush())
-		s.Must(printPlugin(s, "nodes"))
+		s.Must(printPlugin(s, "why", "shop"))
 	})
 }
 

@@ -1,4 +1,4 @@
-// The demo plays knative/serving#13157, a bad node and a bad release on the rig, each without the guard and with it.
+// The demo plays knative/serving#13157, a bad release and a bad node on the rig, each without the guard and with it.
 package main
 
 import (
@@ -30,7 +30,7 @@ type outcome struct {
 
 func main() {
 	rig.Main(rig.Options{}, func(cluster *rig.Rig) int {
-		for _, demo := range []func(*rig.Rig) error{demoStorm, demoBadNode, demoRollback} {
+		for _, demo := range []func(*rig.Rig) error{demoStorm, demoRollback, demoBadNode} {
 			if err := demo(cluster); err != nil {
 				fmt.Fprintln(os.Stderr, err)
 				return 1
