@@ -73,6 +73,12 @@ type Record struct {
 	// +kubebuilder:validation:Format=date-time
 	// +optional
 	RetryAt time.Time `json:"retryAt,omitzero"`
+	// GivenUpAt is when Knative gave up on the revision, whose progress deadline had passed.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	GivenUpAt time.Time `json:"givenUpAt,omitzero"`
 	// Rollback is set once the guard has begun to move the revision's traffic to an older one.
 	Rollback *Rollback `json:"rollback,omitempty"`
 }

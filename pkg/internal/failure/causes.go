@@ -34,6 +34,7 @@ const (
 	VolumeUnavailable        guard.Cause = "VolumeUnavailable"
 	SandboxFailed            guard.Cause = "SandboxFailed"
 	NeverReady               guard.Cause = "NeverReady"
+	ReadinessLost            guard.Cause = "ReadinessLost"
 )
 
 // row is what is known about a cause. Its blame and hint are for a failure that fits none of its variants.
@@ -180,6 +181,11 @@ var table = []row{{
 	meaning: "The pod's containers have run for half of the revision's progress deadline, on top of what their startup probes and initial delays allow, and the pod has never been Ready.",
 	fact:    "{pods have} started but not turned Ready{detail}",
 	hint:    "Check the port and path of the container's readinessProbe, and what it depends on. If it is still loading, give it a startupProbe or a longer serving.knative.dev/progress-deadline",
+}, {
+	cause: ReadinessLost, kind: Transient, blame: BlameUnknown, effect: Blocks,
+	meaning: "The revision's pods have been Ready, and none has been for 30 seconds, though no container has exited and their nodes are Ready. The program may have hung, or something that its readiness probe checks may be down.",
+	fact:    "{pods have} stopped being Ready without exiting{on nodes}",
+	hint:    "Check what the readinessProbe depends on; {events} shows its last error. If the program has hung, give it a livenessProbe, so that the kubelet restarts it",
 }}
 
 // position finds a cause's row.

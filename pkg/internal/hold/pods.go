@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
@@ -22,7 +23,7 @@ var ErrPatchDenied = errors.New("the patch is denied")
 
 // ApplyToPods deletes pods and opens gates, until one write fails. It calls opened for each gate.
 func (c Clients) ApplyToPods(ctx context.Context, namespace string, pods policy.Pods, opened func(ledger.PodID)) error {
-	for _, pod := range pods.Delete {
+	for _, pod := range slices.Concat(pods.Delete, pods.Abandon) {
 		if err := c.DeletePod(ctx, namespace, pod); err != nil {
 			return err
 		}

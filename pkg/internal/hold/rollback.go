@@ -21,18 +21,27 @@ func moveTraffic(to string) step {
 		}
 		return func(ctx context.Context, c Clients) error {
 			const path = "/status/latestReadyRevisionName"
-			patch, err := json.Marshal([]operation{{"test", path, &o.Revision.Name}, {"replace", path, &to}})
-			if err != nil {
-				return err
+			err := c.patchConfiguration(ctx, o, operation{"test", path, &o.Revision.Name}, operation{"replace", path, &to})
+			if failedTest(err) {
+				// Either an earlier patch has landed, or a newer revision has taken over and its rollout goes on.
+				if err = c.patchConfiguration(ctx, o, operation{"test", path, &to}); failedTest(err) {
+					return nil
+				}
 			}
-			_, err = c.Serving.ServingV1().Configurations(o.Revision.Namespace).Patch(ctx, o.configuration(), types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
-			// If it names another, an earlier patch has landed or a newer revision has taken over.
-			if err != nil && !failedTest(err) {
+			if err != nil {
 				return failed("roll back Configuration "+o.configuration(), err)
 			}
 			return c.endRollouts(ctx, o)
 		}
 	}
+}
+
+func (c Clients) patchConfiguration(ctx context.Context, o *Objects, changes ...operation) error {
+	patch, err := json.Marshal(changes)
+	if err == nil {
+		_, err = c.Serving.ServingV1().Configurations(o.Revision.Namespace).Patch(ctx, o.configuration(), types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
+	}
+	return err
 }
 
 // endRollouts moves all of the traffic at once. Under rollout-duration, Serving would begin with 1%.

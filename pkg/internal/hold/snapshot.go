@@ -56,6 +56,8 @@ func (o Objects) serving() policy.Serving {
 		Failed:      o.containerHealthy().IsFalse(),
 		NotReady:    rev.Status.GetCondition(servingv1.RevisionConditionReady).IsFalse(),
 		Newest:      len(o.Newer()) == 0,
+		OtherReady:  slices.ContainsFunc(o.Siblings, ready),
+		GivenUpAt:   o.GivenUpAt(),
 		Reserve:     rev.GetRoutingState() == servingv1.RoutingStateReserve,
 		SharesRoute: slices.ContainsFunc(o.Routes, o.sharedBy),
 		Traffic:     traffic,

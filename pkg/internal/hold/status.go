@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -118,6 +119,18 @@ func (o Objects) failedByHold(d policy.Decision) bool {
 
 func (o Objects) active() *apis.Condition {
 	return o.Autoscaler.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionActive)
+}
+
+// GivenUpAt returns when Knative scaled a revision that has never been Ready to zero, or zero if it has not.
+func (o Objects) GivenUpAt() time.Time {
+	if o.Autoscaler == nil || o.ClassHeld() || !o.atZero() || o.Autoscaler.Status.IsScaleTargetInitialized() {
+		return time.Time{}
+	}
+	// With initial-scale 0 it is inactive from the start, and not failed.
+	if c := o.active(); c.IsFalse() && !ours(c) && o.Revision.Status.GetCondition(servingv1.RevisionConditionReady).IsFalse() {
+		return c.LastTransitionTime.Inner.Time
+	}
+	return time.Time{}
 }
 
 // deactivate does for a stopped revision what its autoscaler would, or it shows as Queued for ever.

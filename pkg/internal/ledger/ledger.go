@@ -31,6 +31,8 @@ type Ledger struct {
 	// StoredUntil is the time up to which the revision's history has its failures. Later ones are kept
 	// for it, even once they no longer count.
 	StoredUntil time.Time
+	// Sound reports whether a node is. If it is nil, all are.
+	Sound func(node string) bool
 	// Stopped is true while the guard keeps the revision at zero. A pod that leaves then has proved nothing.
 	Stopped bool
 
@@ -68,11 +70,13 @@ type livePod struct {
 	// born is when the pod appeared or, if it was gated, when its gate opened.
 	born time.Time
 	// opened is true once its gate has, which the watch may not show yet.
-	opened     bool
-	witnessed  bool
-	wasReady   bool
-	readySince time.Time
-	exits      []lastExit
+	opened    bool
+	abandoned bool
+	witnessed bool
+	wasReady  bool
+	// Once it has been Ready, one of these is set.
+	readySince, unreadySince time.Time
+	exits                    []lastExit
 }
 
 // lastExit is a container's latest entry.
@@ -138,6 +142,18 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 	}
 	known.Pod = pod
 	return news
+}
+
+// Abandon counts a blocked pod as ended, since the guard is deleting it.
+func (l *Ledger) Abandon(uid types.UID, now time.Time) {
+	pod, ok := l.live[uid]
+	if !ok || pod.abandoned {
+		return
+	}
+	if f := l.block(pod, now); f.Cause != "" {
+		pod.abandoned = true
+		l.file(keyOf(f), entry{pod: uid, cause: f.Cause, at: now, seen: now, born: pod.born, running: l.running() - 1}, f)
+	}
 }
 
 // Opened notes that a pod's gate is open.

@@ -27,7 +27,9 @@ func (l *Ledger) trackReadiness(known *livePod, pod *failure.Pod, s Sighting) {
 		l.endSpell(known, s.Now, pod.Deleting)
 	}
 	if ready && known.readySince.IsZero() {
-		known.readySince = s.date(pod.ReadySince)
+		known.readySince, known.unreadySince = s.date(pod.ReadySince), time.Time{}
+	} else if !ready && known.wasReady {
+		known.unreadySince = Earliest(known.unreadySince, s.Now)
 	}
 }
 
@@ -79,6 +81,14 @@ func (sum Summary) ServedSince(since, now time.Time) (total time.Duration) {
 		since = Latest(since, s.Until)
 	}
 	return total
+}
+
+// LastServed returns when a pod last stopped being Ready, or zero.
+func (sum Summary) LastServed() time.Time {
+	if len(sum.served) == 0 {
+		return time.Time{}
+	}
+	return sum.served[len(sum.served)-1].Until
 }
 
 // Latest returns the latest of some times.

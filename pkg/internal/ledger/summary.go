@@ -18,7 +18,7 @@ type Summary struct {
 	// Unstored counts those after StoredUntil, and the pods that were blocked since, whether or not they
 	// are cleared or in the window.
 	Unstored []guard.Tally
-	// Blocked counts the pods that cannot run at present.
+	// Blocked counts the pods that cannot run, or have hung, at present.
 	Blocked []guard.Tally
 
 	// Ends counts the pods that have ended, but for rejections that are forgiven. The workload's own are
@@ -95,6 +95,8 @@ type LivePod struct {
 	Admitted, Ready, WasReady     bool
 	// Crashed is true once one of its containers has exited.
 	Crashed bool
+	// Block is what keeps it from starting. It has no cause if nothing does.
+	Block guard.Tally
 }
 
 // Summarize counts what still counts, and lets go of what will never count again.
@@ -135,7 +137,7 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 		first, last := counted[0], counted[len(counted)-1]
 		sum.Failures = append(sum.Failures, s.tally(key, counted))
 		sum.Changes = Earliest(sum.Changes, first.at.Add(settings.FailureWindow))
-		if failure.EffectOf(key.cause) != failure.Ends {
+		if failure.EffectOfTally(guard.Tally{Cause: key.cause, Variant: key.variant}) == failure.Restarts {
 			continue
 		}
 		switch period := Latest(l.cleared, now.Add(-settings.MaxFailureRate.Per)); key.blame() {
@@ -170,7 +172,7 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 	sum.Live = make([]LivePod, 0, len(l.live))
 	var blocked []guard.Tally
 	for _, pod := range l.live {
-		if sum.FailsRevision = sum.FailsRevision || pod.FailsRevision; pod.Deleting {
+		if sum.FailsRevision = sum.FailsRevision || pod.FailsRevision; pod.Deleting || pod.abandoned {
 			if pod.Node != "" {
 				sum.Stopping++
 			}
@@ -190,12 +192,12 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 			}
 		}
 		if f := l.block(pod, now); f.Cause != "" && settings.Kind(f.Cause) != failure.Benign {
-			blocked = append(blocked, TallyOf(f))
+			blocked, sum.Live[len(sum.Live)-1].Block = append(blocked, TallyOf(f)), TallyOf(f)
 		}
 		_, examined := l.findings[pod.UID]
 		sum.Unexamined = sum.Unexamined || !examined && stepOf(pod.Pod) == failure.Preparing
 		sum.NextLook = Earliest(sum.NextLook, l.lookAt(pod))
 	}
-	sum.Blocked = Merge(blocked)
+	sum.Blocked = Merge(blocked, l.hung(sum, now, settings))
 	slices.SortFunc(sum.Live, func(a, b LivePod) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name)) })
 }

@@ -42,8 +42,9 @@ func isRejection(t guard.Tally) bool {
 	return failure.Rejection(t.Cause)
 }
 
+// endsPods is for failures that count. A block is among them once the guard has deleted its pod.
 func endsPods(t guard.Tally) bool {
-	return failure.EffectOf(t.Cause) == failure.Ends
+	return failure.EffectOfTally(t) != failure.Restarts
 }
 
 // endedByRejection is also true if a node's other faults came first, as an eviction often does.

@@ -46,12 +46,16 @@ func Decide(s Snapshot, now time.Time) (d Decision) {
 		d = inDryRun(s, now)
 	case shouldRollBack(s, now):
 		d = beginRollback(s, now)
+	case (phase == Free || phase == Retrying) && knativeGaveUp(s):
+		d = stopGivenUp(s, now)
 	case phase == Free:
 		d = whileFree(s, now)
 	case !s.Pods.Stable.Before(s.Stored.Hold.CountedUntil):
 		d = Decision{Step: StepRecovered}
 	case phase == Capped, phase == Stopped:
 		d = whileHeld(s, now)
+	case phase == Trial && !s.Stored.Hold.GivenUpAt.IsZero() && !s.initialized():
+		d = whileReviving(s, now)
 	case phase == Trial:
 		d = whileOnTrial(s, now)
 	case phase == Retrying:
@@ -60,8 +64,13 @@ func Decide(s Snapshot, now time.Time) (d Decision) {
 	d.Pods = decidePods(s, d, now)
 	d.Scale, d.Replicas = decideScale(s, &d, now)
 	d.Mark = decideMark(s, d)
-	if d.Record != nil || len(s.Pods.Failures)+len(s.Avoid) > 0 {
+	if d.Record != nil || len(s.Pods.Failures)+len(s.Avoid) > 0 || s.ReadyPods() == 0 {
 		d.recheckBy(s.Pods.Changes)
+	}
+	for _, at := range []time.Time{nextAbandonment(s), blockedLongAt(s)} {
+		if at.After(now) {
+			d.recheckBy(at)
+		}
 	}
 	if tripped(s, now) {
 		d.recheckBy(limitReached(s).Add(freshness))

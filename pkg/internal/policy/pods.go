@@ -10,16 +10,21 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 )
 
-// leaderPatience is how long a gate may be overdue before a replica closes no more.
-const leaderPatience = 30 * time.Second
+const (
+	// leaderPatience is how long a gate may be overdue before a replica closes no more.
+	leaderPatience = 30 * time.Second
+	// nodePatience is how long a pod waits for a node that is to blame for its not starting.
+	nodePatience = time.Minute
+)
 
 // Pods is what to do with those that exist.
 type Pods struct {
 	// Open are the pods whose gates to open, and Avoid the nodes that they and new pods are steered from.
 	Open  []ledger.PodID
 	Avoid []string
-	// Delete are pods with no node, which their ReplicaSet will make again as they should be.
-	Delete []ledger.PodID
+	// Delete are pods that have never served, which their ReplicaSet will make again as they should be.
+	// Abandon are others like them, each of which counts as a failure of its node.
+	Delete, Abandon []ledger.PodID
 	// KeepDead is how many dead pods to keep, or config.KeepAll.
 	KeepDead int
 	// Unpaced is true if the API server refuses the guard's changes to the revision's pods.
@@ -28,7 +33,7 @@ type Pods struct {
 
 // Suspects names the nodes to steer away from, provided that another one fits.
 func Suspects(s Snapshot, now time.Time) (nodes []string) {
-	blamed := talliesAfter(s.Pods.Blamed, s.LastStep(StepReleased))
+	blamed := slices.Concat(talliesAfter(s.Pods.Blamed, s.LastStep(StepReleased)), ledger.Where(s.Pods.Blocked, blames(failure.BlameNode)))
 	// After steering has left a pod with no node, it takes a retry or news to try it again.
 	again := now.Add(-ledger.BlameLife)
 	if record := s.Stored.Hold; record != nil {
@@ -40,7 +45,9 @@ func Suspects(s Snapshot, now time.Time) (nodes []string) {
 	if s.Pods.Missteered.After(again) || s.Stored.Unpaced {
 		return nil
 	}
-	return nodes
+	slices.Sort(nodes)
+	nodes = slices.Compact(nodes)
+	return nodes[:min(len(nodes), ledger.MaxBlamed)]
 }
 
 // Treat says what the webhook does with a new pod. It needs no write, and no leader.
@@ -107,12 +114,32 @@ func decidePods(s Snapshot, d Decision, now time.Time) Pods {
 		pods.Avoid, pods.Delete = nil, append(pods.Delete, gated...)
 	case d.Step == StepRetrying:
 		// The next decision opens the first gate. It has the steering that the retry brings back.
+		if !d.Record.GivenUpAt.IsZero() {
+			pods.Delete = append(pods.Delete, s.pods(stuck)...)
+		}
+		return pods
 	case phase == Trial:
 		pods.Open = gated[:min(len(gated), int(trialOf(s, d.Record).gatesToOpen()))]
 	case d.Step == StepRecovered, d.Step == StepStormContinues, !gating(s, d.Record, now):
 		pods.Open = gated
 	}
+	if s.canPace() && !pods.Unpaced {
+		pods.Abandon = s.pods(func(p ledger.LivePod) bool { return couldGoElsewhere(s, p) && now.Sub(p.Started) >= nodePatience })
+	}
 	return pods
+}
+
+// couldGoElsewhere is true of a pod that cannot start by its node's fault, while another node fits.
+func couldGoElsewhere(s Snapshot, p ledger.LivePod) bool {
+	return !p.WasReady && p.Block.Cause != "" && failure.BlameOf(p.Block) == failure.BlameNode && slices.Contains(s.Avoid, p.Node)
+}
+
+func nextAbandonment(s Snapshot) time.Time {
+	// The oldest pod comes first.
+	if i := slices.IndexFunc(s.Pods.Live, func(p ledger.LivePod) bool { return couldGoElsewhere(s, p) }); i >= 0 {
+		return s.Pods.Live[i].Started.Add(nodePatience)
+	}
+	return time.Time{}
 }
 
 // unpaced takes any refusal of a pod that the webhook changes for a refusal of that change.

@@ -30,6 +30,8 @@ func nextRetry(s Snapshot, record *guard.Record) time.Time {
 		return time.Time{}
 	case stopped && s.Reserve && !s.Newest, stoppedNew && s.Settings.MaxRetries == 0:
 		return time.Time{}
+	case stoppedNew && !record.GivenUpAt.IsZero():
+		return nextRevival(s, record, record.GivenUpAt)
 	case blamedNodeChanged(s, record), BlamedNodeAdmits(s, record):
 		return record.HeldAt.Truncate(time.Second)
 	case !stoppedNew:
@@ -69,7 +71,7 @@ func withinDeadline(s Snapshot, record *guard.Record, at time.Time) time.Time {
 	case record.RetriedAt.Before(deadline):
 		return deadline
 	default:
-		return time.Time{}
+		return nextRevival(s, record, deadline)
 	}
 }
 

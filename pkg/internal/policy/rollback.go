@@ -14,6 +14,8 @@ const (
 	moveInterval = time.Second
 	// moveTimeout is how long the traffic gets to move.
 	moveTimeout = 30 * time.Second
+	// blockPatience is how long a release's own fault may block its pods.
+	blockPatience = 30 * time.Second
 )
 
 // Traffic is what the Routes that follow a revision's Configuration say of it.
@@ -28,6 +30,8 @@ type Traffic struct {
 	Frozen, Lost bool
 	// Fallback is the older revision that could take the traffic, or "".
 	Fallback string
+	// TargetFails is true while the revision that has taken it is failing, and has no Ready pod.
+	TargetFails bool
 }
 
 // shouldRollBack reports whether a fresh release has failed by its own fault, with an older one to hand.
@@ -39,15 +43,47 @@ func shouldRollBack(s Snapshot, now time.Time) bool {
 		return false
 	}
 	// The older revision would meet the same.
-	if slices.ContainsFunc(slices.Concat(sinceRetry(counted(s)), s.Pods.Blocked), blames(failure.BlameNode, failure.BlameCluster)) {
+	if slices.ContainsFunc(slices.Concat(sinceRetry(counted(s)), s.Pods.Blocked, betweenGoodSpells(s)), blames(failure.BlameNode, failure.BlameCluster)) {
 		return false
 	}
 	crashLoops := s.Replicas > 0 && now.Sub(restartLimitReached(s)) < freshness
-	return record.Held() || tripped(s, now) || crashLoops
+	blocked := !blockedLongAt(s).IsZero() && !now.Before(blockedLongAt(s))
+	return record.Held() || tripped(s, now) || crashLoops || blocked || len(betweenGoodSpells(s)) > 0
+}
+
+// blockedLongAt returns when pods will have hung, or been blocked by the workload's fault, for long
+// enough to roll back. It is zero if none is.
+func blockedLongAt(s Snapshot) (at time.Time) {
+	for _, t := range s.Pods.Blocked {
+		if t.Cause == failure.ReadinessLost {
+			at = ledger.Earliest(at, t.First)
+		} else if failure.BlameOf(t) == failure.BlameWorkload {
+			at = ledger.Earliest(at, t.First.Add(blockPatience))
+		}
+	}
+	return at
+}
+
+// betweenGoodSpells returns a release's permanent failures, if it has had max-failures of them with a
+// stable pod between, and the last has yet to be cleared.
+func betweenGoodSpells(s Snapshot) []guard.Tally {
+	since := ledger.Latest(s.InitializedAt, s.LastStep(StepReleased, StepRecovered))
+	failures := ledger.Where(slices.Concat(s.Stored.History.Failures, s.Pods.Unstored), func(t guard.Tally) bool {
+		return t.First.After(since) && failure.EffectOfTally(t) != failure.Blocks && s.Settings.Kind(t.Cause) == failure.Permanent
+	})
+	atLimit := s.Settings.MaxFailures > 0 && ledger.Total(failures) >= int64(s.Settings.MaxFailures)
+	if !atLimit || !ledger.First(failures).Before(s.Pods.Stable) || !ledger.Last(failures).After(s.Pods.Stable) {
+		return nil
+	}
+	return failures
 }
 
 func beginRollback(s Snapshot, now time.Time) Decision {
 	record := counted(s)
+	if slow := betweenGoodSpells(s); s.Stored.Hold == nil && len(slow) > 0 {
+		record.Causes = slow
+	}
+	record.Causes, record.CountedUntil = ledger.Storable(slices.Concat(record.Causes, s.Pods.Blocked)), now.UTC()
 	if !s.Stored.Hold.Held() {
 		record.HeldAt, record.Wanted = now.UTC(), s.Replicas
 	}
@@ -64,7 +100,11 @@ func followRollback(s Snapshot, d *Decision, now time.Time) {
 	rollback := *record.Rollback
 	began, deadline := rollback.At.Add(moveInterval), rollback.At.Add(moveTimeout)
 	switch {
-	case s.Traffic.Lost, s.Traffic.Latest && !now.Before(deadline):
+	case s.Traffic.Latest && rollback.State == guard.RollbackDone && !now.Before(deadline):
+		// Serving has called it Ready for a moment, as it does when it makes the Deployment again.
+		rollback.State, rollback.At = guard.RollbackMoving, now.UTC()
+		d.recheckBy(now.Add(moveInterval))
+	case s.Traffic.Lost, s.Traffic.TargetFails, s.Traffic.Latest && !now.Before(deadline):
 		rollback.State, d.Step = guard.RollbackAbandoned, StepRollbackAbandoned
 	case !s.Traffic.Latest && rollback.State == guard.RollbackMoving:
 		rollback.State, d.Step = guard.RollbackDone, StepRolledBack
@@ -75,5 +115,7 @@ func followRollback(s Snapshot, d *Decision, now time.Time) {
 		d.recheckBy(now.Add(moveInterval))
 	}
 	record.Rollback = &rollback
-	record.RetryAt = nextRetry(s, record)
+	if record.RetryAt = nextRetry(s, record); d.Step == StepRollbackAbandoned {
+		d.recheckBy(now)
+	}
 }

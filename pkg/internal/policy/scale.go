@@ -38,7 +38,7 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 		return LeaveScale, 0
 	case phase == Stopped:
 		return ScaleToZero, 0
-	case phase == Free && (s.ClassHeld || s.Marked || wasStopped):
+	case phase == Free && (s.ClassHeld || s.Marked || wasStopped || s.ReleaseAsked && !s.GivenUpAt.IsZero()):
 		return HandBack, max(1, s.Replicas)
 	case !s.ClassHeld && !wasStopped:
 		return LeaveScale, 0

@@ -65,6 +65,10 @@ type Serving struct {
 	NotReady bool
 	// Newest is true for the latest revision that its Configuration has made.
 	Newest bool
+	// OtherReady is true while another revision of that Configuration is Ready.
+	OtherReady bool
+	// GivenUpAt is when Knative scaled a revision that has never been Ready to zero, or zero if it has not.
+	GivenUpAt time.Time
 	// Reserve is true when no Route needs the revision.
 	Reserve bool
 	// SharesRoute is true while a Route names the revision beside another.
@@ -158,6 +162,11 @@ func (s Snapshot) initialized() bool {
 // Established reports whether the revision has a Ready pod, or has reached its initial scale before.
 func (s Snapshot) Established() bool {
 	return s.initialized() || s.ReadyPods() > 0
+}
+
+// Replaced reports whether a newer revision has left this one with no pod and no Route.
+func (s Snapshot) Replaced() bool {
+	return s.Reserve && !s.Newest && s.Replicas == 0
 }
 
 // ReadyPods goes by the pods. The Deployment's own count may be ahead of it, or behind.

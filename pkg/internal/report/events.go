@@ -92,7 +92,11 @@ func (r *Report) stepEvent(s policy.Snapshot, d policy.Decision) Event {
 		e.Message = "Revision " + s.Revision.Name + " has failed. " + e.Message
 	case policy.StepRollbackAbandoned:
 		e.Summary, e.ForService = "Gave up the rollback to "+d.Record.Rollback.To, true
-		e.Message = e.Summary + ": the traffic did not move there, or that revision is gone. " + s.Revision.Name + " is retried as usual"
+		why := "the traffic did not move there, or that revision is gone"
+		if s.Traffic.TargetFails {
+			why = "that revision is failing too, and has no Ready pod"
+		}
+		e.Message = e.Summary + ": " + why + ". " + s.Revision.Name + " is retried as usual"
 	case policy.StepRetrying:
 		return Event{Reason: e.Reason, Normal: true, Message: fmt.Sprintf("Retry %d: on trial with one new pod", d.Record.Retries)}
 	case policy.StepRecovered:

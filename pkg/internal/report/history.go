@@ -31,15 +31,17 @@ func History(s policy.Snapshot, now time.Time) guard.History {
 }
 
 func unstored(s policy.Snapshot) []guard.Tally {
-	tallies := s.Pods.Unstored
-	// A refusal has no pod, and counts once for as long as it lasts.
-	if f := s.Refused; f != nil && s.Settings.Mode != config.Disabled {
-		known := func(t guard.Tally) bool { return t.Cause == f.Cause && !t.Last.Before(f.At) }
-		if !slices.ContainsFunc(slices.Concat(s.Stored.Causes, s.Stored.History.Failures), known) {
-			tallies = append(slices.Clone(tallies), ledger.TallyOf(*f))
-		}
+	// A refusal and a hang are states of the whole revision. Each counts once, for as long as it lasts.
+	states := ledger.Where(s.Pods.Blocked, func(t guard.Tally) bool { return t.Cause == failure.ReadinessLost })
+	if s.Refused != nil {
+		states = append(states, ledger.TallyOf(*s.Refused))
 	}
-	return ledger.Storable(tallies)
+	states = ledger.Where(states, func(state guard.Tally) bool {
+		standing := slices.ContainsFunc(s.Stored.Causes, func(t guard.Tally) bool { return t.Cause == state.Cause })
+		recorded := slices.ContainsFunc(s.Stored.History.Failures, func(t guard.Tally) bool { return t.Cause == state.Cause && !t.Last.Before(state.First) })
+		return !standing && !recorded && s.Settings.Mode != config.Disabled
+	})
+	return ledger.Storable(slices.Concat(s.Pods.Unstored, states))
 }
 
 // FailuresPerMinute is a revision's recent rate. That of slow failures is taken over the whole window.

@@ -60,6 +60,8 @@ func action(s policy.Snapshot, d policy.Decision) string {
 		return "Dry run, would have scaled to zero and rolled back to " + s.Traffic.Fallback
 	case !d.Record.Held():
 		return ""
+	case d.Record.Replicas == 0 && !d.Record.GivenUpAt.IsZero():
+		return "Scaled to zero after its progress deadline"
 	case d.Record.Replicas == 0:
 		return "Scaled to zero"
 	default:

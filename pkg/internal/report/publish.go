@@ -74,7 +74,7 @@ func status(s policy.Snapshot, d policy.Decision, v v1alpha1.Verdict, news []Eve
 // essence is the part of a status that may not wait.
 func essence(s v1alpha1.Status) v1alpha1.Status {
 	e := v1alpha1.Status{RevisionUID: s.RevisionUID, Hold: s.Hold, Unpaced: s.Unpaced}
-	e.State, e.Cause, e.DryRun = s.State, s.Cause, s.DryRun
+	e.State, e.Cause, e.DryRun, e.Replaced = s.State, s.Cause, s.DryRun, s.Replaced
 	e.History.FailingUntil = s.History.FailingUntil.Truncate(time.Minute)
 	if n := len(s.History.Actions); n > 0 {
 		e.History.Actions = s.History.Actions[n-1:]

@@ -21,8 +21,7 @@ import (
 func Judge(s policy.Snapshot, d policy.Decision, now time.Time) v1alpha1.Verdict {
 	slow, _ := recurring(s, d, now)
 	causes := causesOf(s, d, slow)
-	// A new leader, or a new pod, must not lift a verdict that the pod's Events are about to renew.
-	if len(causes) == 0 && s.Pods.Unexamined && failure.OnlyInEvents(s.Stored.Cause) && d.Step != policy.StepReleased {
+	if len(causes) == 0 && causeStands(s, d) {
 		causes = s.Stored.Causes
 	}
 	v := v1alpha1.Verdict{State: guard.StateHealthy, FailuresPerMinute: FailuresPerMinute(s, now), DryRun: dryRun(s, d, now)}
@@ -30,6 +29,7 @@ func Judge(s policy.Snapshot, d policy.Decision, now time.Time) v1alpha1.Verdict
 		v.State, v.Causes, v.Failures = guard.StateFailing, ledger.Storable(causes), ledger.Total(causes)
 		v.Cause, v.Blame, v.Avoiding = failure.Lead(causes), string(failure.LeadBlame(causes)), d.Avoid
 		v.Message, v.Fix = failure.Describe(causes), fix(s, d.Record, causes)
+		v.Replaced = s.Replaced()
 		v.Action, v.Next = action(s, d), next(s, d, len(slow) > 0)
 	}
 	if record := d.Record; record != nil {
@@ -47,9 +47,15 @@ func Judge(s policy.Snapshot, d policy.Decision, now time.Time) v1alpha1.Verdict
 	return v
 }
 
+// causeStands is true until a pod has been Ready since the last failure. Pods going away cure nothing.
+func causeStands(s policy.Snapshot, d policy.Decision) bool {
+	served := s.ReadyPods() > 0 || ledger.Latest(s.Pods.LastServed(), s.Pods.Stable).After(ledger.Last(s.Stored.Causes))
+	return !served && d.Step != policy.StepReleased
+}
+
 // Troubled reports whether anything keeps a revision from being healthy at this moment.
 func Troubled(s policy.Snapshot) bool {
-	return s.Stored.Hold != nil || len(causesOf(s, policy.Decision{}, nil)) > 0
+	return s.Stored.Hold != nil || len(causesOf(s, policy.Decision{}, nil)) > 0 || s.Stored.Cause != "" && causeStands(s, policy.Decision{})
 }
 
 // causesOf returns the failures that a decision is about.

@@ -34,7 +34,7 @@ type Node struct {
 	Name            string
 	UID             types.UID
 	ResourceVersion string
-	Cordoned        bool
+	Cordoned, Ready bool
 	Taints          []corev1.Taint
 	// UnderPressure is true while the node is short of disk, memory or process IDs.
 	UnderPressure bool
@@ -95,6 +95,9 @@ func trimNode(node *corev1.Node) *Node {
 	return &Node{
 		Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion,
 		Cordoned: node.Spec.Unschedulable, Taints: node.Spec.Taints, Quarantine: quarantine.Inspect(node),
+		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}),
 		UnderPressure: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			pressure := c.Type == corev1.NodeDiskPressure || c.Type == corev1.NodeMemoryPressure || c.Type == corev1.NodePIDPressure
 			return pressure && c.Status == corev1.ConditionTrue

@@ -89,7 +89,7 @@ func NewController(ctx context.Context, cmw configmap.Watcher, webhookDown func(
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
 		revisions.Informer():  controller.HandleAll(r.revisionChanged),
 		informers.Autoscalers: controller.HandleAll(impl.Enqueue),
-		informers.Healths:     controller.HandleAll(impl.Enqueue),
+		informers.Healths:     controller.HandleAll(r.healthChanged),
 		informers.HPAs:        controller.HandleAll(impl.Enqueue),
 		informers.Deployments: controller.HandleAll(impl.EnqueueControllerOf),
 		informers.Routes: cache.ResourceEventHandlerFuncs{
@@ -186,6 +186,19 @@ func (r *reconciler) revisionChanged(item any) {
 	}
 	r.enqueue(types.NamespacedName{Namespace: rev.GetNamespace(), Name: rev.GetName()}, 0)
 	r.misplaced.queue.Add(types.NamespacedName{Namespace: rev.GetNamespace(), Name: rev.GetLabels()[serving.ConfigurationLabelKey]})
+}
+
+func (r *reconciler) healthChanged(item any) {
+	h, err := kmeta.DeletionHandlingAccessor(item)
+	if err != nil {
+		return
+	}
+	r.enqueue(types.NamespacedName{Namespace: h.GetNamespace(), Name: h.GetName()}, 0)
+	for _, key := range r.states.held(func(key types.NamespacedName, record *guard.Record) bool {
+		return key.Namespace == h.GetNamespace() && record.RollingBack() && record.Rollback.To == h.GetName()
+	}) {
+		r.enqueue(key, 0)
+	}
 }
 
 func (r *reconciler) routeChanged(item any) {

@@ -85,7 +85,7 @@ func (r round) changesHold() bool {
 }
 
 func (r round) writes() int {
-	n := len(r.decision.Open) + len(r.decision.Delete) + r.plan.Writes(r.objects)
+	n := len(r.decision.Open) + len(r.decision.Delete) + len(r.decision.Abandon) + r.plan.Writes(r.objects)
 	if r.report.Publish != nil || r.report.Expired {
 		n++
 	}
@@ -155,7 +155,7 @@ func (r *reconciler) decide(ctx context.Context, o hold.Objects, st *state, live
 	s.Guard = st.guard(now)
 	s.WebhookDown = r.webhookDown()
 	s.OlderReplica = o.HasOldAnnotations() && r.peers.anyOlder(ctx)
-	s.Traffic.Fallback = r.fallback(o, s)
+	s.Traffic.Fallback, s.Traffic.TargetFails = r.fallback(o, s), r.targetFails(s)
 
 	d := policy.Decide(s, now)
 	if d.Step == policy.StepRetrying && live && !r.retries.Take(next.id.NamespacedName, now) {
@@ -178,6 +178,10 @@ func (r *reconciler) apply(ctx context.Context, next round, st *state) error {
 	unfounded := published != nil && next.changesHold()
 	var pods error
 	if !unfounded || d.Record == nil {
+		// The webhook must know of these failures before their replacements are made.
+		for _, pod := range d.Abandon {
+			r.feed.WithLedger(next.id, func(l *ledger.Ledger) { l.Abandon(pod.UID, r.now()) })
+		}
 		pods = r.clients.ApplyToPods(ctx, next.id.Namespace, d.Pods, func(pod ledger.PodID) {
 			r.feed.WithLedger(next.id, func(l *ledger.Ledger) { l.Opened(pod.UID, r.now()) })
 		})

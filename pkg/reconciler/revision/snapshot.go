@@ -42,7 +42,7 @@ func (r *reconciler) snapshot(o hold.Objects) (s policy.Snapshot, now time.Time)
 	id := idOf(o.Revision)
 	s = o.Snapshot(r.settings.Load().Settings, r.now())
 	r.feed.WithLedger(id, func(l *ledger.Ledger) {
-		now = r.now()
+		now, l.Sound = r.now(), r.sound
 		s = s.WithPods(l, now)
 	})
 
@@ -88,6 +88,24 @@ func (r *reconciler) fallback(o hold.Objects, s policy.Snapshot) string {
 		return ""
 	}
 	return older.Name
+}
+
+// targetFails reports whether a rollback has left the traffic on a revision that cannot serve it either.
+func (r *reconciler) targetFails(s policy.Snapshot) bool {
+	if !s.Stored.Hold.RollingBack() {
+		return false
+	}
+	target := r.cachedRevision(s.Revision.Namespace, s.Stored.Hold.Rollback.To)
+	if target == nil {
+		return false
+	}
+	state, _ := r.snapshot(r.cached(target))
+	return state.ReadyPods() == 0 && state.Stored.Cause != ""
+}
+
+func (r *reconciler) sound(name string) bool {
+	node := watch.FindNode(r.informers.Nodes, name)
+	return node != nil && node.Ready
 }
 
 func idOf(rev *servingv1.Revision) feed.Revision {

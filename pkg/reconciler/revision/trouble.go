@@ -37,9 +37,7 @@ type trouble struct {
 func troubleOf(done round, last *trouble) *trouble {
 	s, d, v, now := done.snapshot, done.decision, done.report.Verdict, done.now
 	down := unavailable(done)
-	// A revision that was replaced stays stopped until it is deleted.
-	replaced := s.Reserve && !s.Newest && s.Replicas == 0
-	if v.State == "" || !down && (replaced || v.State == guard.StateHealthy) {
+	if v.State == "" || !down && (v.Replaced || v.State == guard.StateHealthy) {
 		return nil
 	}
 	t := &trouble{

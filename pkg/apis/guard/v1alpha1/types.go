@@ -107,6 +107,9 @@ type Verdict struct {
 	// NextRetry is when the guard tries the revision again. It is absent when no retry is planned.
 	// +optional
 	NextRetry *metav1.Time `json:"nextRetry,omitempty"`
+	// Replaced is true for a revision at zero that is not the newest, and that no Route needs.
+	// +optional
+	Replaced bool `json:"replaced,omitempty"`
 	// Avoiding names the nodes that the revision's new pods are steered away from.
 	// +optional
 	Avoiding []string `json:"avoiding,omitempty"`

@@ -46,7 +46,7 @@ type Revision struct {
 
 	// decision is the one that the objects stand under, not the controller's next.
 	decision policy.Decision
-	now time.Time
+	now      time.Time
 }
 
 // Diagnose judges a revision under the cluster's settings.

@@ -1,0 +1,73 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+)
+
+// reviveInterval is far below the kubelet's own back-off, which reaches five minutes.
+const reviveInterval = 20 * time.Second
+
+// knativeGaveUp reports whether Knative has scaled a new revision to zero for a cause that the guard
+// knew of by then. So installing the guard revives nothing that failed before.
+func knativeGaveUp(s Snapshot) bool {
+	healthy := meta.FindStatusCondition(s.Stored.Conditions, string(guard.ConditionPodsHealthy))
+	return len(s.Stored.Causes) > 0 && healthy != nil && healthy.LastTransitionTime.Time.Before(s.GivenUpAt)
+}
+
+// stopGivenUp takes Knative's giving up for a stop of the guard's own.
+func stopGivenUp(s Snapshot, now time.Time) Decision {
+	record := counted(s)
+	record.Causes, record.CountedUntil, record.HeldAt = s.Stored.Causes, now.UTC(), now.UTC()
+	record.GivenUpAt = ledger.Earliest(record.GivenUpAt, s.GivenUpAt).UTC()
+	return holdAt(s, record, 0, now)
+}
+
+// reviveUntil returns when the retries of a revision that is past its deadline end. It is zero unless
+// they can take the traffic from nothing.
+func reviveUntil(s Snapshot, record *guard.Record, deadline time.Time) time.Time {
+	off := s.Settings.ReviveWindow == 0 || s.Settings.MaxRetries == 0
+	if off || !s.Newest || s.OtherReady || all(record.Causes, blames(failure.BlameWorkload)) {
+		return time.Time{}
+	}
+	return deadline.Add(s.Settings.ReviveWindow)
+}
+
+// nextRevival returns zero if there is none.
+func nextRevival(s Snapshot, record *guard.Record, deadline time.Time) time.Time {
+	at := roundUp(record.HeldAt.Add(max(min(wait(s.Settings, record), reviveInterval), s.Settings.RetryDelay)))
+	if !at.Before(reviveUntil(s, record, deadline)) {
+		return time.Time{}
+	}
+	return at
+}
+
+// whileReviving keeps one pod until it is Ready, and replaces it while it is stuck.
+func whileReviving(s Snapshot, now time.Time) Decision {
+	record := *s.Stored.Hold
+	until, replaceAt := reviveUntil(s, &record, record.GivenUpAt), record.RetriedAt.Add(max(reviveInterval, s.Settings.RetryDelay))
+	switch hasStuckPod := slices.ContainsFunc(s.Pods.Live, stuck); {
+	case s.ReadyPods() > 0:
+		record.TrialPods = 0
+		return Decision{Record: &record, Recheck: now}
+	case trialOf(s, &record).hasFailed(), !now.Before(until):
+		return beginHold(s, 0, now)
+	case hasStuckPod && now.Before(replaceAt):
+		return Decision{Record: &record, Recheck: replaceAt}
+	case hasStuckPod && !s.AwaitsTurn:
+		return beginTrial(counted(s), now)
+	default:
+		return Decision{Record: &record, Recheck: until}
+	}
+}
+
+// stuck is true of a pod that a new one may do better than. One that waits for room, or loads slowly, is not.
+func stuck(p ledger.LivePod) bool {
+	return !p.WasReady && (p.Crashed || p.Block.Cause != "" && p.Block.Cause != failure.NeverReady && !p.Unschedulable)
+}
