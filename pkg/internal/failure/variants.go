@@ -426,7 +426,7 @@ var variants = map[guard.Cause][]variant{
 	}},
 
 	SandboxFailed: {{
-		name: "NoAddress", blame: BlameCluster,
+		name: "NoAddress", blame: BlameNode,
 		words: []string{"failed to assign an ip", "no ip addresses available", "no ips available", "no more free", "range is full", "no ips currently available", "not enough ips", "assigned 0 out of", "no available ip", "insufficientfreeaddresses", "no available addresses", "could not allocate ip in range", "cidr ranges are exhausted"},
 		hint:  "The network plugin (CNI) has no IP address left for the pod. Enlarge the subnet or the pod range of {node}, or look there for leaked addresses",
 	}, cgroupsExhausted, {
