@@ -20,7 +20,9 @@ import (
 
 type statusReport struct {
 	Controller cluster.Liveness `json:"controller"`
-	Items      []revisionStatus `json:"items"`
+	// Webhook is empty while no running controller has checked it.
+	Webhook guard.WebhookState `json:"webhook,omitempty"`
+	Items   []revisionStatus   `json:"items"`
 
 	plugin    string
 	namespace string
@@ -93,6 +95,7 @@ type board struct {
 	namespace string
 
 	controller  cluster.Liveness
+	webhook     guard.WebhookState
 	settings    config.Settings
 	namespaces  cluster.Namespaces
 	events      []corev1.Event
@@ -101,9 +104,24 @@ type board struct {
 
 func (b *board) readGuard(ctx context.Context) {
 	b.controller = b.plugin.checkController(ctx)
+	b.webhook = b.checkWebhook(ctx)
 	b.settings = b.plugin.clusterSettings(ctx)
 	b.namespaces = b.plugin.client.Namespaces(ctx, b.namespace, b.settings)
 	b.noteMode()
+}
+
+// checkWebhook warns if the API server does not reach it.
+func (b *board) checkWebhook(ctx context.Context) guard.WebhookState {
+	if b.controller != cluster.Running {
+		return ""
+	}
+	client := b.plugin.client
+	state := client.Webhook(ctx)
+	if state == guard.WebhookUnreachable {
+		client.Note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, run: "+
+			"kubectl -n %s logs -l app.kubernetes.io/name=%s --tail=-1 | grep webhook", client.GuardNamespace(ctx), guard.Component)
+	}
+	return state
 }
 
 // noteMode warns of a guard that stops nothing.
@@ -155,7 +173,7 @@ func (b *board) readDryRuns(ctx context.Context, troubled []diagnosis.Revision) 
 
 func (b *board) report(troubled []diagnosis.Revision, checked int) statusReport {
 	r := statusReport{
-		Controller: b.controller, Items: []revisionStatus{},
+		Controller: b.controller, Webhook: b.webhook, Items: []revisionStatus{},
 		plugin: b.plugin.name, namespace: b.namespace, checked: checked, now: b.plugin.client.Now(),
 	}
 	for i := range troubled {

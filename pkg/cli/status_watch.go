@@ -74,7 +74,7 @@ func (w *statusWatch) look(ctx context.Context, view cluster.View) (again time.T
 	}
 
 	r := w.report(troubled, len(view.Subjects))
-	changed := w.shown == nil || r.Controller != w.shown.Controller || !slices.EqualFunc(r.Items, w.shown.Items, sameNews)
+	changed := w.shown == nil || r.Controller != w.shown.Controller || r.Webhook != w.shown.Webhook || !slices.EqualFunc(r.Items, w.shown.Items, sameNews)
 	if changed && w.shown != nil && w.rereadAt.IsZero() {
 		w.rereadAt = now.Add(rereadDelay)
 	}

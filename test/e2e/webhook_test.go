@@ -78,9 +78,11 @@ func TestServicesDeployWhileTheWebhookIsCutOff(t *testing.T) {
 	mustDeploy(s, "unreachable")
 	waitTold(s, g, guard.WebhookUnreachable)
 	mustHaveLogged(t, g, "does not reach the webhook", "port 8443")
+	plugin(t, s.Scenario, "status", "-o", "json").prints(`"webhook": "unreachable"`, "does not reach the guard's webhook")
 
 	s.RouteWebhook(rig.ToReadyReplicas)
 	waitTold(s, g, guard.WebhookReachable)
+	plugin(t, s.Scenario, "status").omits("webhook,")
 }
 
 func TestServicesDeployWhileReplicasComeAndGo(t *testing.T) {
@@ -92,6 +94,9 @@ func TestServicesDeployWhileReplicasComeAndGo(t *testing.T) {
 		t.Fatal("A dead guard answers")
 	}
 	mustDeploy(s, "dead")
+	s.Eventually("status tells of it", func() bool {
+		return strings.Contains(outputOf(t, s.Command(t.Context(), "kn-revision-guard", "status", "-o", "json")), `"controller": "not-running"`)
+	})
 
 	// A replica whose caches cannot fill answers within the timeout all the same.
 	listPods := make(chan struct{})

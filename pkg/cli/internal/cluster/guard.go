@@ -67,6 +67,16 @@ func (c *Client) Controller(ctx context.Context) (Liveness, string) {
 	return Running, ""
 }
 
+// Webhook reads what the leader has noted on its Lease. It is empty if that is not known.
+func (c *Client) Webhook(ctx context.Context) guard.WebhookState {
+	lease, err := c.Kube.CoordinationV1().Leases(c.GuardNamespace(ctx)).Get(ctx, guard.LeaseName, metav1.GetOptions{})
+	if err != nil {
+		// Controller tells of a Lease that cannot be read.
+		return ""
+	}
+	return guard.WebhookState(lease.Annotations[guard.WebhookAnnotation])
+}
+
 // ConfigMap reads the guard's ConfigMap.
 func (c *Client) ConfigMap(ctx context.Context) (*corev1.ConfigMap, error) {
 	cm, err := c.Kube.CoreV1().ConfigMaps(c.GuardNamespace(ctx)).Get(ctx, guard.ConfigName, metav1.GetOptions{})
