@@ -11,6 +11,7 @@ import (
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -19,7 +20,11 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
-const preflightTimeout = 30 * time.Second
+const (
+	preflightTimeout = 30 * time.Second
+	// A cluster with several API servers takes five seconds to serve a new CRD.
+	crdTimeout, crdPollInterval = 10 * time.Second, 200 * time.Millisecond
+)
 
 type right struct {
 	group, resource, name string
@@ -67,7 +72,10 @@ func preflight(ctx context.Context, client kubernetes.Interface, namespace strin
 			return fmt.Errorf("the cluster does not serve %s: install Knative Serving first (https://knative.dev/docs/install/)", api)
 		}
 	}
-	if _, err := client.Discovery().ServerResourcesForGroupVersion(v1alpha1.Resource.GroupVersion().String()); apierrs.IsNotFound(err) {
+	if wait.PollUntilContextTimeout(ctx, crdPollInterval, crdTimeout, true, func(context.Context) (bool, error) {
+		_, err := client.Discovery().ServerResourcesForGroupVersion(v1alpha1.Resource.GroupVersion().String())
+		return !apierrs.IsNotFound(err), nil
+	}) != nil {
 		return fmt.Errorf("the cluster lacks the CRD %s: apply config/100-crd.yaml", v1alpha1.Resource.GroupResource())
 	}
 

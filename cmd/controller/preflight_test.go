@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -75,7 +76,8 @@ func TestPreflight(t *testing.T) {
 				review.Status.Allowed = asked.Resource+"/"+asked.Subresource != tc.denied
 				return true, review, tc.reviewErr
 			})
-			err := preflight(t.Context(), client, "knative-serving")
+			var err error
+			synctest.Test(t, func(t *testing.T) { err = preflight(t.Context(), client, "knative-serving") })
 			if (err != nil) != (tc.want != "") || err != nil && !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v, want %q", err, tc.want)
 			}
