@@ -21,6 +21,10 @@ const (
 	webhookDownSaid = "The API server cannot reach the guard's webhook, so its pods are neither gated nor steered"
 )
 
+// GoForward is the advice for a failed revision that the traffic has left. It has no command, since the
+// one that would run the revision again would also restart the outage.
+const GoForward = "To go forward, deploy a fix. Releasing it would send the traffic back to it"
+
 // Line puts a verdict in one line, which is empty if nothing is wrong.
 func Line(v v1alpha1.Verdict) string {
 	return join(": ", v.Action, join(". ", v.Message, v.Fix, v.Next))
@@ -109,9 +113,11 @@ func afterHold(s policy.Snapshot, record *guard.Record) string {
 	case record.RollingBack() && rollback.State == guard.RollbackMoving:
 		return "Rolling back to " + rollback.To
 	case record.RollingBack():
-		return fmt.Sprintf("Rolled back to %s at %s. To go forward, deploy a fix", rollback.To, rollback.At.UTC().Format(clockTime))
+		return fmt.Sprintf("Rolled back to %s at %s. %s", rollback.To, rollback.At.UTC().Format(clockTime), GoForward)
 	case !record.RetryAt.IsZero():
 		return fmt.Sprintf("Retry %d at %s", int64(record.Retries)+1, record.RetryAt.UTC().Format(clockTime))
+	case s.Traffic.Bypassed:
+		return "No retry is planned. " + GoForward
 	case s.Reserve && !s.Newest:
 		return "No retry while no Route needs it; to try again now, run: " + release
 	default:
