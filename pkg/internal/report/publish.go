@@ -63,6 +63,10 @@ func status(s policy.Snapshot, d policy.Decision, v v1alpha1.Verdict, news []Eve
 		}
 	}
 	want := v1alpha1.Status{RevisionUID: s.UID, Verdict: v, Hold: d.Record, ClearedAt: s.Stored.ClearedAt, Unpaced: d.Unpaced, History: history.Compact(h)}
+	if v.State == "" && s.Published != nil {
+		// Only this tells that a stop would have been for good, so it stays with the history.
+		want.DryRun = s.Published.DryRun
+	}
 	if d.Step == policy.StepReleased || d.Step == policy.StepRecovered {
 		want.ClearedAt = &metav1.MicroTime{Time: now}
 	} else if s.Pods.Stable.After(s.AccountedUntil()) {
