@@ -55,8 +55,8 @@ type plugin struct {
 	// connect is dial, but for tests. client is what it returned, once a command has needed it.
 	connect func() (*cluster.Client, error)
 	client  *cluster.Client
-	// warned counts the client's notes that have been printed.
-	warned int
+	// warned are the client's notes that have been printed.
+	warned []string
 }
 
 // NewCommand returns the plugin, set to run these arguments, of which the first is the program's
@@ -167,9 +167,11 @@ func (p *plugin) warnSoFar(cmd *cobra.Command) {
 	if p.client == nil {
 		return
 	}
-	for _, note := range p.client.Notes()[p.warned:] {
-		warn(cmd, note)
-		p.warned++
+	for _, note := range p.client.Notes() {
+		if !slices.Contains(p.warned, note) {
+			warn(cmd, note)
+			p.warned = append(p.warned, note)
+		}
 	}
 }
 

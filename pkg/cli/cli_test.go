@@ -101,12 +101,14 @@ func TestTheLeaseIsJudgedByTheClustersClockAndListsArePaged(t *testing.T) {
 		switch {
 		case strings.Contains(r.URL.Path, "/leases/"):
 			fmt.Fprintf(w, `{"spec":{"holderIdentity":"one","leaseDurationSeconds":60,"renewTime":%q}}`, clusterTime.Format("2006-01-02T15:04:05.000000Z"))
+		case strings.HasSuffix(r.URL.Path, "/revisionhealths"):
+			fmt.Fprint(w, `{"kind":"RevisionHealthList"}`)
 		case !strings.HasSuffix(r.URL.Path, "/revisions"):
 			fmt.Fprint(w, `{}`)
 		case r.URL.Query().Get("continue") == "":
-			fmt.Fprint(w, `{"metadata":{"continue":"more"},"items":[{"metadata":{"name":"a"}}]}`)
+			fmt.Fprint(w, `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList","metadata":{"continue":"more"},"items":[{"metadata":{"name":"a"}}]}`)
 		default:
-			fmt.Fprint(w, `{"items":[{"metadata":{"name":"b"}}]}`)
+			fmt.Fprint(w, `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList","items":[{"metadata":{"name":"b"}}]}`)
 		}
 	}))
 	defer server.Close()

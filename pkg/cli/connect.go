@@ -7,15 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
-	"revisionguard.dev/revision-guard/pkg/internal/config"
 )
 
 var errNoCluster = errors.New("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context")
@@ -75,51 +72,20 @@ func (p *plugin) open() (namespace string, err error) {
 	return namespace, err
 }
 
-// selectAll falls back to the user's own namespace if the others are out of reach.
+// selectAll reads only names and labels. It falls back to the user's own namespace if the others are out of reach.
 func (p *plugin) selectAll(ctx context.Context, everywhere bool) (cluster.Selection, error) {
 	namespace, err := p.open()
 	if err != nil {
 		return cluster.Selection{}, err
 	}
 	if !everywhere {
-		return p.client.All(ctx, namespace)
+		return p.client.Names(ctx, namespace)
 	}
-	selection, err := p.client.All(ctx, metav1.NamespaceAll)
+	selection, err := p.client.Names(ctx, metav1.NamespaceAll)
 	if apierrs.IsForbidden(err) {
-		if selection, err = p.client.All(ctx, namespace); err == nil {
+		if selection, err = p.client.Names(ctx, namespace); err == nil {
 			p.client.Note("you may not list revisions across namespaces, so all but namespace %s are left out", namespace)
 		}
 	}
 	return selection, err
-}
-
-func (p *plugin) diagnose(ctx context.Context, s cluster.Selection, settings config.Settings, curious func(*diagnosis.Pod) bool) []diagnosis.Revision {
-	subjects := p.client.Namespaces(ctx, s.Namespace, settings).Fill(p.client.Survey(ctx, s, curious))
-	return diagnoseAll(subjects, settings, p.client.Now())
-}
-
-func diagnoseAll(subjects []diagnosis.Subject, settings config.Settings, now time.Time) []diagnosis.Revision {
-	revisions := make([]diagnosis.Revision, len(subjects))
-	for i, subject := range subjects {
-		revisions[i] = diagnosis.Diagnose(subject, settings, now)
-	}
-	return revisions
-}
-
-// clusterSettings marks them as assumed if the ConfigMap could not be read.
-func (p *plugin) clusterSettings(ctx context.Context) config.Settings {
-	settings, read := p.client.Settings(ctx)
-	if !read {
-		return settings.Unread(config.FromConfigMap)
-	}
-	return settings
-}
-
-// checkController warns if none is running.
-func (p *plugin) checkController(ctx context.Context) cluster.Liveness {
-	liveness, evidence := p.client.Controller(ctx)
-	if liveness == cluster.NotRunning {
-		p.client.Note("no Revision Guard controller is running (%s): no storm will be stopped, and no hold retried or released", evidence)
-	}
-	return liveness
 }

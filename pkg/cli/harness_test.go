@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/utils/ptr"
@@ -29,11 +30,11 @@ import (
 	servingfake "knative.dev/serving/pkg/client/clientset/versioned/fake"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 const ns, system = "demo", "knative-serving"
@@ -98,18 +99,23 @@ func (r result) fails(parts ...string) result {
 	return r.has(parts...)
 }
 
-// world is a fake cluster whose controller holds its Lease, and does nothing else.
+// world is a fake cluster whose controller holds its Lease and publishes, and does nothing else.
 type world struct {
 	t       *testing.T
 	kube    *kubefake.Clientset
 	serving *servingfake.Clientset
-	pods    int
-	stdin   io.Reader
+	healths *dynamicfake.FakeDynamicClient
+	clock   func() time.Time
+	// unpublished are the revisions that publish judges, until the controller is silent.
+	unpublished []hold.Objects
+	silent      bool
+	pods        int
+	stdin       io.Reader
 }
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	w := &world{t: t, stdin: strings.NewReader(""), kube: kubefake.NewSimpleClientset(), serving: servingfake.NewSimpleClientset()}
+	w := &world{t: t, stdin: strings.NewReader(""), kube: kubefake.NewSimpleClientset(), serving: servingfake.NewSimpleClientset(), healths: newHealths(), clock: now}
 	w.add(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.LeaseName},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("one"), LeaseDurationSeconds: ptr.To[int32](3600), RenewTime: ptr.To(metav1.NewMicroTime(now()))},
@@ -126,7 +132,9 @@ func (w *world) must(err error) {
 
 func (w *world) add(o runtime.Object) { w.must(w.kube.Tracker().Add(o)) }
 
-func (w *world) clients() hold.Clients { return hold.Clients{Kube: w.kube, Serving: w.serving} }
+func (w *world) clients() hold.Clients {
+	return hold.Clients{Kube: w.kube, Serving: w.serving, Dynamic: w.healths}
+}
 
 // live reads a revision's objects again.
 func (w *world) live(o hold.Objects) hold.Objects {
@@ -136,9 +144,9 @@ func (w *world) live(o hold.Objects) hold.Objects {
 }
 
 func (w *world) runAs(program string, args ...string) result {
-	p := &plugin{connect: func() (*cluster.Client, error) {
-		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
-	}}
+	w.publish()
+	w.silent = w.silent || args[0] == "release" || args[0] == "shutdown"
+	p := &plugin{connect: w.connect}
 	namespace := ns
 	if args[0] == "shutdown" {
 		namespace = system
@@ -149,6 +157,7 @@ func (w *world) runAs(program string, args ...string) result {
 func (w *world) run(args ...string) result { return w.runAs("kn-revision-guard", args...) }
 
 func (w *world) stopController() {
+	w.silent = true
 	w.must(w.kube.CoordinationV1().Leases(system).Delete(w.t.Context(), guard.LeaseName, metav1.DeleteOptions{}))
 }
 
@@ -159,6 +168,10 @@ func (w *world) forbid(verb string, resources ...string) {
 		}
 		w.kube.PrependReactor(verb, resource, refuse)
 		w.serving.PrependReactor(verb, resource, refuse)
+		w.healths.PrependReactor(verb, resource, refuse)
+		if verb == "watch" {
+			w.kube.PrependWatchReactor(resource, clienttesting.DefaultWatchReactor(nil, apierrs.NewForbidden(corev1.Resource(resource), "", errors.New("no"))))
+		}
 	}
 }
 
@@ -196,6 +209,11 @@ func (w *world) revision(name string, edits ...func(*hold.Objects)) hold.Objects
 		edit(&o)
 	}
 	w.must(errors.Join(w.serving.Tracker().Add(o.Revision), w.serving.Tracker().Add(o.Autoscaler), w.kube.Tracker().Add(o.Deployment)))
+	if o.Health != nil {
+		w.store(o.Revision, o.Health.Status)
+	} else {
+		w.unpublished = append(w.unpublished, o)
+	}
 	return o
 }
 
@@ -212,11 +230,12 @@ func held(state guard.State) func(*hold.Objects) {
 		}
 		text, _ := json.Marshal(record)
 		o.Autoscaler.Annotations[guard.HoldAnnotation] = string(text)
+		stored(time.Minute, record.Causes)(o)
 		o.Deployment.Spec.Replicas = &record.Replicas
 		if record.Held() {
 			o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] += guard.HeldClassSuffix
 		}
-		message := policy.Explain(o.Snapshot(config.Defaults(), start), policy.Decision{Record: record}, false).String()
+		message := report.Line(report.Judge(o.Snapshot(config.Defaults(), start), policy.Decision{Record: record}, start))
 		o.Revision.Status.Conditions = append(o.Revision.Status.Conditions, apis.Condition{
 			Type: guard.ConditionHeld, Status: corev1.ConditionTrue, Severity: apis.ConditionSeverityInfo,
 			Reason: strings.ToUpper(string(state[:1])) + string(state[1:]),
@@ -244,10 +263,9 @@ func (w *world) pod(revision string, at time.Duration, node string, status corev
 	return pod
 }
 
-func (w *world) event(kind, name string, at time.Duration, source, reason, message string, summary ...string) {
-	annotations := map[string]string{guard.SummaryAnnotation: strings.Join(summary, "")}
+func (w *world) event(kind, name string, at time.Duration, source, reason, message string) {
 	w.add(&corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: ns, Name: fmt.Sprint(name, reason, at), Annotations: annotations},
+		ObjectMeta:     metav1.ObjectMeta{Namespace: ns, Name: fmt.Sprint(name, reason, at)},
 		InvolvedObject: corev1.ObjectReference{Kind: kind, Namespace: ns, Name: name, UID: types.UID(name)},
 		Source:         corev1.EventSource{Component: source}, Reason: reason, Message: message, LastTimestamp: metav1.NewTime(start.Add(at)),
 	})

@@ -13,11 +13,13 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/history"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 type historyReport struct {
@@ -25,6 +27,8 @@ type historyReport struct {
 	Since      time.Time        `json:"since"`
 	// Items have the most failures first.
 	Items []revisionHistory `json:"items"`
+	// DryRuns has the namespaces in which a dry run kept the guard from something.
+	DryRuns []dryRunSum `json:"dryRuns,omitempty"`
 
 	plugin, namespace string
 	// named is true if the user asked for one service or revision.
@@ -39,12 +43,13 @@ type revisionHistory struct {
 	Namespace string `json:"namespace"`
 	Service   string `json:"service,omitempty"`
 	// State is the present one. The rest is of the period.
-	State    guard.State        `json:"state"`
-	Cause    guard.Cause        `json:"cause,omitempty"`
-	Blame    failure.Blame      `json:"blame,omitempty"`
-	Failures int64              `json:"failures"`
-	Timeline []timelineEntry    `json:"timeline"`
-	Actions  []diagnosis.Action `json:"actions"`
+	State    guard.State      `json:"state"`
+	Cause    guard.Cause      `json:"cause,omitempty"`
+	Blame    failure.Blame    `json:"blame,omitempty"`
+	Failures int64            `json:"failures"`
+	Timeline []timelineEntry  `json:"timeline"`
+	Actions  []guard.Action   `json:"actions"`
+	DryRun   *v1alpha1.DryRun `json:"dryRun,omitempty"`
 
 	tallies []guard.Tally
 }
@@ -54,7 +59,8 @@ func (p *plugin) historyCommand() *cobra.Command {
 		Use:   "history [NAME]",
 		Short: "Tell what has failed in the last day, how often and where, and what the guard did",
 		Long: "Tell what has failed, how often, on which nodes, and what the guard did, though it has recovered since.\n\n" +
-			"NAME is a revision or a service. The guard keeps a day of history for each revision, for as long as that exists.",
+			"NAME is a revision or a service. The guard keeps a day of history for each revision, also after that is deleted.\n" +
+			"After a dry run, it tells what the guard would have done, and what then recovered unaided.",
 		Example: p.examples(
 			"What failed overnight, anywhere?", "history -A",
 			"One service's last hour", "history model --since 1h",
@@ -72,75 +78,84 @@ func (p *plugin) historyCommand() *cobra.Command {
 		if len(args) > 0 && *everywhere {
 			return usageError(cmd, errors.New("a name needs its namespace: give -n in place of -A"))
 		}
-		selection, err := p.selectNamed(cmd.Context(), args, *everywhere)
+		r := historyReport{Items: []revisionHistory{}, plugin: p.name, named: len(args) > 0}
+		revisions, err := p.readHistories(cmd.Context(), &r, args, *everywhere)
 		if err != nil {
 			return err
 		}
-		r := p.history(cmd.Context(), selection, p.kept(*since))
-		r.named = len(args) > 0
+		r.span, r.now = p.kept(*since), p.client.Now()
+		r.Since = toSecond(r.span.before(r.now))
+		for i := range revisions {
+			if h := historyOf(&revisions[i], r.Since); h.Failures > 0 || len(h.Actions) > 0 || h.DryRun != nil {
+				r.Items = append(r.Items, h)
+			}
+		}
+		slices.SortStableFunc(r.Items, func(a, b revisionHistory) int { return cmp.Compare(b.Failures, a.Failures) })
+		r.DryRuns = sumDryRuns(r.Items)
+		p.noteGaps(revisions)
 		return output.print(cmd, r)
 	})
 	return cmd
 }
 
-// selectNamed selects all revisions if there is no name.
-func (p *plugin) selectNamed(ctx context.Context, names []string, everywhere bool) (cluster.Selection, error) {
+// readHistories reads all revisions if there is no name, and notes in the report where it looked.
+func (p *plugin) readHistories(ctx context.Context, r *historyReport, names []string, everywhere bool) ([]diagnosis.Revision, error) {
 	if len(names) == 0 {
-		return p.selectAll(ctx, everywhere)
+		selection, err := p.selectAll(ctx, everywhere)
+		if err != nil {
+			return nil, err
+		}
+		g := p.client.Guard(ctx, selection.Namespace)
+		r.Controller, r.namespace, r.checked = g.Controller, selection.Namespace, len(selection.Revisions)
+		overview, err := p.client.Overview(ctx, g, selection)
+		return overview.Revisions, err
 	}
 	namespace, err := p.open()
 	if err != nil {
-		return cluster.Selection{}, err
+		return nil, err
 	}
-	return p.client.Find(ctx, namespace, names[0])
+	selection, err := p.client.Find(ctx, namespace, names[0])
+	if err != nil && !errors.As(err, new(cluster.NoRevisionError)) {
+		return nil, err
+	}
+	deleted := p.client.Deleted(ctx, selection, namespace, names[0])
+	if err != nil && len(deleted) == 0 {
+		return nil, err
+	}
+	g := p.client.Guard(ctx, namespace)
+	r.Controller, r.namespace, r.checked = g.Controller, namespace, len(selection.Revisions)+len(deleted)
+	return p.client.Diagnose(g, append(p.client.Survey(ctx, selection), deleted...)), nil
 }
 
-func (p *plugin) history(ctx context.Context, selection cluster.Selection, span period) historyReport {
-	r := historyReport{
-		Controller: p.checkController(ctx), Items: []revisionHistory{},
-		plugin: p.name, namespace: selection.Namespace, checked: len(selection.Revisions), span: span,
-	}
-	revisions := p.diagnose(ctx, selection, p.clusterSettings(ctx), (*diagnosis.Pod).Vague)
-	events := p.client.GuardEvents(ctx, selection.Namespace)
-	r.now = p.client.Now()
-	r.Since = toSecond(span.before(r.now))
-
+// noteGaps warns of what the histories lack.
+func (p *plugin) noteGaps(revisions []diagnosis.Revision) {
 	disabled := 0
 	for i := range revisions {
 		rev := &revisions[i]
-		actions := slices.DeleteFunc(rev.Actions(events), func(a diagnosis.Action) bool { return a.Time.Before(r.Since) })
-		if h := historyOf(rev, rev.FailuresSince(r.Since, r.now), actions); h.Failures > 0 || len(h.Actions) > 0 {
-			r.Items = append(r.Items, h)
-		}
-		if rev.Snapshot.Settings.Mode == config.Disabled {
+		if rev.Snapshot.Settings.Mode == config.Disabled && !rev.Deleted {
 			disabled++
 		}
-		for _, problem := range rev.Problems {
-			if strings.HasPrefix(problem, guard.HistoryAnnotation) {
-				p.client.Note("%s %s: %s", rev.Revision.Name, cluster.In(rev.Revision.Namespace), problem)
+		for _, w := range rev.Snapshot.Warnings {
+			if strings.HasPrefix(w.Message, guard.HistoryAnnotation) {
+				p.client.Note("%s %s: %s", rev.Revision.Name, cluster.In(rev.Revision.Namespace), w.Message)
 			}
 		}
 	}
 	if disabled > 0 {
-		p.client.Note("the guard is disabled for %s, and keeps no history there", count(disabled, "revision"))
+		p.client.Note("the guard is disabled for %s, and adds nothing to the history there", count(disabled, "revision"))
 	}
-	slices.SortStableFunc(r.Items, func(a, b revisionHistory) int { return cmp.Compare(b.Failures, a.Failures) })
-	return r
 }
 
-func historyOf(r *diagnosis.Revision, tallies []guard.Tally, actions []diagnosis.Action) revisionHistory {
+func historyOf(r *diagnosis.Revision, since time.Time) revisionHistory {
+	tallies := r.FailuresSince(since)
 	h := revisionHistory{
 		Name: r.Revision.Name, Namespace: r.Revision.Namespace, Service: r.Revision.Labels[serving.ServiceLabelKey], State: r.State,
-		Failures: diagnosis.Total(tallies), Timeline: countedEntries(tallies), Actions: actions, tallies: tallies,
+		Failures: ledger.Total(tallies), Timeline: timelineOf(tallies, nil), Actions: r.ActionsSince(since), DryRun: r.DryRunSince(since), tallies: tallies,
 	}
 	if len(tallies) > 0 {
 		h.Cause, h.Blame = failure.Lead(tallies), failure.LeadBlame(tallies)
 	}
 	return h
-}
-
-func countedEntries(tallies []guard.Tally) []timelineEntry {
-	return timelineOf(&diagnosis.Revision{Counted: tallies})
 }
 
 // period is the value of --since.

@@ -94,14 +94,16 @@ func (r historyReport) draw(page *screen.Page) {
 		return
 	}
 	told := r.Items
-	if len(r.Items) > 1 {
+	overview := len(r.Items) > 1 || !r.named && len(r.DryRuns) > 0
+	if overview {
 		r.drawOverview(page)
+		r.drawDryRuns(page)
 	}
 	if !r.named {
 		told = told[:min(len(told), maxTold)]
 	}
 	for i := range told {
-		if len(r.Items) > 1 {
+		if overview {
 			page.Line()
 		}
 		r.drawRevision(page, &told[i])
@@ -121,10 +123,17 @@ func (r historyReport) drawOverview(page *screen.Page) {
 		peak = max(peak, slices.Max(a.counts(r.Items[i].tallies)))
 	}
 	rows := [][]screen.Cell{screen.Cells("NAMESPACE", "NAME", "NOW", "FAILURES", "CAUSE", fmt.Sprintf("LAST %s, BY %s", r.span, period(a.step)))}
+	if len(r.DryRuns) > 0 {
+		rows[0] = slices.Insert(rows[0], 5, screen.Cells("DRY RUN: WOULD", "RECOVERED UNAIDED")...)
+	}
 	for i := range r.Items {
 		h := &r.Items[i]
 		row := append(screen.Cells(h.Namespace, h.Name), stateCell(h.State))
-		rows = append(rows, append(row, screen.Cells(strconv.FormatInt(h.Failures, 10), string(h.Cause), screen.Bars(a.counts(h.tallies), peak, 1)[0])...))
+		row = append(row, screen.Cells(strconv.FormatInt(h.Failures, 10), string(h.Cause))...)
+		if len(r.DryRuns) > 0 {
+			row = append(row, screen.Cell{Text: wouldHave(h.DryRun)}, recoveredUnaided(h.DryRun, r.now))
+		}
+		rows = append(rows, append(row, screen.Cell{Text: screen.Bars(a.counts(h.tallies), peak, 1)[0]}))
 	}
 	if r.namespace != "" {
 		for i := range rows {
@@ -138,6 +147,14 @@ func (r historyReport) drawRevision(page *screen.Page, h *revisionHistory) {
 	page.Line(
 		screen.Cell{Text: fmt.Sprintf("Revision %s in namespace %s ", h.Name, h.Namespace), Style: screen.Bold},
 		screen.Cell{Text: fmt.Sprintf("had %s in the last %s, and is now ", count(h.Failures, "failure"), r.span)}, stateCell(h.State))
+	if d := h.DryRun; d != nil {
+		rows := [][]screen.Cell{screen.Cells("Dry run:", "The guard would "+wouldHave(d)+" at "+moment(d.Time.Time, r.now))}
+		if d.ForGood {
+			rows = append(rows, []screen.Cell{{Text: "Recovered unaided:"}, recoveredUnaided(d, r.now)})
+		}
+		page.Line()
+		page.Table(indent, rows)
+	}
 	if h.Failures > 0 {
 		page.Line()
 		drawChart(page, newAxis(r.Since, r.now, chartWidth), h)
@@ -147,7 +164,7 @@ func (r historyReport) drawRevision(page *screen.Page, h *revisionHistory) {
 		}
 	}
 	// The chart has told when, so the table has one row for each cause and node.
-	s := story{Timeline: countedEntries(ledger.Merge(h.tallies)), Actions: h.Actions}
+	s := story{Timeline: timelineOf(ledger.Merge(h.tallies), nil), Actions: h.Actions}
 	s.drawTimeline(page, r.now)
 	s.drawActions(page, r.now)
 }

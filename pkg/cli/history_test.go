@@ -3,8 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -69,24 +67,18 @@ func TestHistoryTellsOfWhatHasRecovered(t *testing.T) {
 	w.run("history", "more").ok("Revision more-0", "!app-1")
 }
 
-func TestHistoryCountsEachFailureOnceWhereverItIsKnown(t *testing.T) {
-	// The record has 40 rejections up to a minute after start.
-	rejections := func(node string, n int32, until time.Duration) func(*hold.Objects) {
-		return stored(until, []guard.Tally{bout(failure.OutOfCPU, node, n, 0, until)})
-	}
+func TestHistoryWithNoControllerCountsEachFailureOnce(t *testing.T) {
 	w := newWorld(t)
-	w.revision("none-1", held(guard.StateStopped))
-	w.revision("behind-1", held(guard.StateStopped), rejections("node-7", 25, 30*time.Second))
-	w.revision("folded-1", held(guard.StateStopped), rejections("", 25, 30*time.Second))
-	w.revision("level-1", held(guard.StateStopped), rejections("node-7", 40, time.Minute))
+	w.stopController()
+	w.revision("level-1", held(guard.StateStopped))
 	w.revision("disabled-1", held(guard.StateStopped), annotated(guard.AnnotationPrefix+"mode", "disabled"))
-	w.revision("later-1", held(guard.StateStopped), func(o *hold.Objects) { o.Autoscaler.Annotations[guard.HistoryAnnotation] = `{"version":99}` })
-	for _, name := range []string{"none-1", "behind-1", "folded-1", "level-1", "disabled-1", "later-1"} {
+	w.revision("later-1", func(o *hold.Objects) { o.Autoscaler.Annotations[guard.HistoryAnnotation] = `{"version":99}` })
+	for _, name := range []string{"level-1", "disabled-1"} {
 		for _, at := range []time.Duration{time.Second, 59 * time.Second, 2 * time.Minute} {
 			w.pod(name, at, "node-7", rejected)
 		}
 		if got := w.history(name).Items[0]; got.Failures != 41 {
-			t.Errorf("%s has %+v, want the record's 40 and the pod that failed since", name, got.Timeline)
+			t.Errorf("%s has %+v, want the stored 40 and the pod that failed since", name, got.Timeline)
 		}
 	}
 	w.run("history").ok("disabled for 1 revision", "later-1 in namespace demo: revisionguard.dev/history is ignored: it is of version 99")
@@ -105,34 +97,6 @@ func TestACrashLoopHasEachExitOnce(t *testing.T) {
 	w.revision("old-1")
 	w.pod("old-1", -time.Hour, "node-1", served)
 	w.run("history", "old").ok("had 1 failure")
-
-	w.revision("partly-1", stored(time.Minute, []guard.Tally{bout(failure.CrashLoop, "node-1", 4, 0, 50*time.Second)}))
-	w.pod("partly-1", 0, "node-1", crashed(7, 3*time.Minute, ""))
-	w.run("history", "partly").ok("had 7 failures")
-}
-
-func TestActionsOutlastEventsAndAreListedOnce(t *testing.T) {
-	w := newWorld(t)
-	const ms = time.Millisecond
-	w.revision("app-1", stored(20500*ms, nil, did("Stopped", 1, -2*time.Hour), did("Stopped", 1, 900*ms), did("Retrying", 3, 18*time.Second), did("Stopped", 1, 20100*ms)))
-	for at, reason := range map[time.Duration]string{-time.Hour: "Released", 1: "Stopped", 3: "Retrying", 9: "Retrying", 18: "Retrying", 20: "Stopped", 22: "Retrying", 23: "Stopped"} {
-		if at > 0 {
-			at *= time.Second
-		}
-		w.event("Revision", "app-1", at, guard.Component, reason, "as told")
-	}
-	var why struct {
-		Items []struct{ Actions []guard.Action }
-	}
-	w.must(json.Unmarshal([]byte(w.run("why", "app", "-o", "json").ok().stdout), &why))
-	var got []string
-	for _, a := range why.Items[0].Actions {
-		got = append(got, fmt.Sprint(a.Time.Sub(start), " ", a.Count, " ", a.Reason))
-	}
-	want := "-2h0m0s 1 Stopped, -1h0m0s 1 Released, 0s 1 Stopped, 18s 3 Retrying, 20s 1 Stopped, 22s 1 Retrying, 23s 1 Stopped"
-	if strings.Join(got, ", ") != want || !slices.Equal(w.history().Items[0].Actions, why.Items[0].Actions) {
-		t.Errorf("Got %q, want %q from why and history alike", got, want)
-	}
 }
 
 func TestACordonedNodeKeepsItsFailures(t *testing.T) {

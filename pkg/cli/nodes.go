@@ -49,14 +49,17 @@ func (p *plugin) nodesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		settings, _ := p.client.Settings(ctx)
-		revisions, statuses := p.diagnose(ctx, selection, settings, (*diagnosis.Pod).Vague), p.client.Nodes(ctx)
+		overview, err := p.client.Overview(ctx, p.client.Guard(ctx, selection.Namespace), selection)
+		if err != nil {
+			return err
+		}
+		statuses := p.client.Nodes(ctx)
 		var marks []quarantine.Node
 		for _, status := range statuses {
 			marks = append(marks, status.Marks)
 		}
 		now, span := p.client.Now(), p.kept(*since)
-		nodes := diagnosis.Nodes(revisions, statuses, p.client.Quarantines(ctx, marks), span.before(now), now)
+		nodes := diagnosis.Nodes(overview.Revisions, statuses, p.client.Quarantines(ctx, marks), p.client.ReadyPods(ctx, selection.Namespace), span.before(now))
 		return output.print(cmd, nodesReport{nodes, p.name, selection.Namespace, statuses, now, span})
 	})
 	return cmd

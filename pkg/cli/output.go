@@ -37,12 +37,12 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
-// report is a command's result. Its JSON is a public API.
-type report interface {
+// answer is a command's result. Its JSON is a public API.
+type answer interface {
 	draw(*screen.Page)
 }
 
-func (f *format) print(cmd *cobra.Command, r report) error {
+func (f *format) print(cmd *cobra.Command, r answer) error {
 	if *f == "" {
 		page := screen.NewPage(cmd.OutOrStdout())
 		r.draw(page)
@@ -52,7 +52,7 @@ func (f *format) print(cmd *cobra.Command, r report) error {
 }
 
 // stream prints one of many reports: a line of JSON, or a YAML document.
-func (f *format) stream(cmd *cobra.Command, r report) error {
+func (f *format) stream(cmd *cobra.Command, r answer) error {
 	if *f == formatYAML {
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), "---"); err != nil {
 			return err
@@ -61,7 +61,7 @@ func (f *format) stream(cmd *cobra.Command, r report) error {
 	return f.encode(cmd, r, "")
 }
 
-func (f *format) encode(cmd *cobra.Command, r report, indent string) error {
+func (f *format) encode(cmd *cobra.Command, r answer, indent string) error {
 	// JSON escapes only some of the characters that a terminal acts on.
 	var buffer bytes.Buffer
 	encoder := json.NewEncoder(screen.TextOnly(&buffer))

@@ -10,14 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 )
 
-// quarantinesBehind tells what became of the nodes that are to blame for a revision's failures.
-func (p *plugin) quarantinesBehind(ctx context.Context, r *diagnosis.Revision) (all []*diagnosis.Quarantine) {
-	names := diagnosis.BlamedNodes(slices.Concat(r.Counted, r.Uncounted))
+// quarantinesBehind tells what became of the nodes that are to blame for some failures.
+func (p *plugin) quarantinesBehind(ctx context.Context, failures []guard.Tally) (all []*diagnosis.Quarantine) {
+	names := diagnosis.BlamedNodes(failures)
 	names = names[:min(len(names), maxRows)]
 	quarantines := p.client.Quarantines(ctx, p.client.NamedNodes(ctx, names))
 	for _, name := range names {

@@ -98,7 +98,7 @@ func TestNodesAdvisesNoCordonThatLeavesThePodsNoNode(t *testing.T) {
 func failedAgain(cause guard.Cause, node string) func(*hold.Objects) {
 	return func(o *hold.Objects) {
 		held(guard.StateStopped)(o)
-		record, _ := o.Record(now())
+		record, _ := guard.ParseRecord(o.Autoscaler.Annotations[guard.HoldAnnotation], o.Revision.UID)
 		at := start.Add(3 * time.Minute)
 		record.RetriedAt, record.Causes = at.Add(-time.Second), append(record.Causes, guard.Tally{Cause: cause, Node: node, Count: 1, First: at, Last: at})
 		text, _ := json.Marshal(record)

@@ -17,11 +17,14 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 type releaseReport struct {
 	Items []cluster.Outcome     `json:"items"`
 	Nodes []cluster.NodeOutcome `json:"nodes,omitempty"`
+	// OtherGates counts the gates that were opened on pods of no revision in Items.
+	OtherGates int `json:"otherGates,omitempty"`
 
 	plugin    string
 	namespace string
@@ -47,7 +50,7 @@ func (p *plugin) releaseCommand() *cobra.Command {
 			"Try a stopped revision again", "release model-00001",
 			"Release all that is held in a namespace", "release --all -n serving",
 			"Bring back a repaired node, and what was held because of it", "release --node node-7",
-			"Leave nothing of the guard's on any revision or node, once its controller is gone", "release --all -A --force"),
+			"Leave nothing of the guard's on any revision, pod or node, once its controller is gone", "release --all -A --force"),
 		Args: func(cmd *cobra.Command, names []string) error {
 			if err := o.validate(names); err != nil {
 				return usageError(cmd, err)
@@ -63,14 +66,14 @@ func (p *plugin) releaseCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&o.all, "all", false, "Release every revision that the guard holds or is retrying")
 	cmd.Flags().StringVar(&o.node, "node", "", "Lift this node's quarantine, and release what is held because of it")
 	complete(cmd, "node", p.completeNodes)
-	cmd.Flags().BoolVar(&o.force, "force", false, "Do it without the controller, and remove the PodsHealthy condition too")
+	cmd.Flags().BoolVar(&o.force, "force", false, "Do it without the controller, and remove the PodsHealthy condition too. The history stays")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 30*time.Second, "How long to wait for a release")
 	cmd.RunE = p.run(func(cmd *cobra.Command, names []string) error {
 		r, err := p.release(cmd.Context(), names, o)
-		if err != nil {
+		if err != nil && len(r.Items) == 0 {
 			return err
 		}
-		return errors.Join(output.print(cmd, r), r.err())
+		return errors.Join(output.print(cmd, r), r.err(), err)
 	})
 	return cmd
 }
@@ -128,11 +131,14 @@ func (p *plugin) release(ctx context.Context, names []string, o releaseOptions) 
 		}
 	}
 	if o.force {
-		r.Items = p.client.Force(ctx, objects, len(names) > 0, o.timeout)
+		r.Items = p.client.Force(ctx, objects, o.timeout)
 	} else {
 		r.Items = p.client.Release(ctx, objects, o.timeout)
 	}
-	return r, nil
+	if o.all && o.force {
+		r.OtherGates, err = p.client.OpenAllGates(ctx, namespace)
+	}
+	return r, err
 }
 
 func (p *plugin) checkCanRelease(ctx context.Context, objects []hold.Objects, force bool) error {
@@ -155,7 +161,7 @@ func (p *plugin) heldBecauseOf(ctx context.Context, namespace, node string) ([]h
 		return nil, errors.New("--node must read the PodAutoscalers and Deployments, to tell what is held because of the node")
 	}
 	return slices.DeleteFunc(objects, func(o hold.Objects) bool {
-		record, _ := o.Record(p.client.Now())
+		record := o.Snapshot(config.Defaults(), p.client.Now()).Stored.Hold
 		// Whoever mends a node has not asked to undo a rollback.
 		return !diagnosis.HeldBecauseOf(record, node) || record.RollingBack()
 	}), nil
@@ -204,7 +210,7 @@ func (p *plugin) notARevision(service string, revisions []hold.Objects) error {
 		}
 	}
 	if len(held) == 0 && len(left) > 0 {
-		return fmt.Errorf("%s is a service, not a revision, and its traffic has left %s. %s", service, strings.Join(left, " and "), diagnosis.GoForward)
+		return fmt.Errorf("%s is a service, not a revision, and its traffic has left %s. %s", service, strings.Join(left, " and "), report.GoForward)
 	}
 	if len(held) == 0 {
 		return fmt.Errorf("%s is a service, not a revision, and none of its revisions is held", service)
@@ -221,7 +227,10 @@ func (r releaseReport) draw(page *screen.Page) {
 	for _, n := range r.Nodes {
 		page.Line(screen.Cell{Text: "Node " + n.Name + " "}, nodeResult(n))
 	}
-	if len(r.Items) == 0 && len(r.Nodes) > 0 {
+	if r.OtherGates > 0 {
+		page.Linef("Opened the gate of %s that had no hold on record.", count(r.OtherGates, "pod"))
+	}
+	if len(r.Items) == 0 && len(r.Nodes)+r.OtherGates > 0 {
 		page.Linef("There is no revision to release %s.", cluster.In(r.namespace))
 	} else if len(r.Items) == 0 {
 		page.Linef("There is nothing to release %s.", cluster.In(r.namespace))

@@ -122,29 +122,6 @@ func TestForceLeavesNothingOfTheGuards(t *testing.T) {
 	w.run("release", "--all", "--force").ok("nothing to release")
 }
 
-func TestAStopWithNoRecordIsReleasedByNameOnly(t *testing.T) {
-	w := newWorld(t)
-	stranded := func(o *hold.Objects) {
-		o.Deployment.Spec.Replicas = new(int32)
-		o.Autoscaler.Status.MarkActive()
-	}
-	forced := w.revision("forced-1", stranded, reported(corev1.ConditionTrue, "", ""))
-	asked := w.revision("asked-1", stranded)
-
-	w.run("release", "--all", "--force").ok("forced-1 was not held")
-	if w.live(forced).Replicas() != 0 {
-		t.Error("--all wakes a Deployment that someone else may have left at zero")
-	}
-	w.run("release", "forced-1", "--force").ok("forced-1 is released")
-	if w.live(forced).Replicas() != 1 {
-		t.Error("It is left at zero")
-	}
-	w.run("release", "asked-1", "--timeout=1ms").fails("the request stands")
-	if w.live(asked).Revision.Annotations[guard.ReleaseAnnotation] != guard.ReleaseNow {
-		t.Error("The controller is not asked")
-	}
-}
-
 func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
 	w := newWorld(t)
 	w.stopController()

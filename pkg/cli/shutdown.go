@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
 func (p *plugin) shutdownCommand() *cobra.Command {
@@ -98,7 +98,11 @@ func (p *plugin) shutDown(ctx context.Context, timeout time.Duration) (releaseRe
 	}
 
 	r, err := p.release(ctx, nil, releaseOptions{all: true, force: true, everywhere: ptr.To(true), timeout: timeout})
-	if err != nil && !cluster.IsNoKnative(err) {
+	if cluster.IsNoKnative(err) {
+		// A gate can outlast Knative.
+		r.OtherGates, err = p.client.OpenAllGates(ctx, metav1.NamespaceAll)
+	}
+	if err != nil {
 		return r, err
 	}
 	if err := errors.Join(r.err(), p.client.StaysDown(ctx)); err != nil {

@@ -78,17 +78,6 @@ func TestShutdown(t *testing.T) {
 	}
 }
 
-func TestShutdownAfterAPruneNamesARevisionThatIsLeftAtZero(t *testing.T) {
-	w := newWorld(t)
-	w.stopController()
-	w.revision("app-1", held(guard.StateCapped))
-	o := w.revision("idle-1")
-	o.Deployment.Spec.Replicas = ptr.To[int32](0)
-	_, err := w.kube.AppsV1().Deployments(ns).Update(t.Context(), o.Deployment, metav1.UpdateOptions{})
-	w.must(err)
-	w.run("shutdown").ok("app-1 was capped, and is released", "release idle-1 -n demo --force", "!release app-1")
-}
-
 func TestShutdownRefusesTheWrongNamespace(t *testing.T) {
 	server := guardIn(t, "platform")
 	against(t, server, "shutdown", "--knative-namespace", "other").fails("is in namespace platform, not other")

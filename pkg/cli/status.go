@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
@@ -25,8 +25,10 @@ type statusReport struct {
 
 	plugin    string
 	namespace string
-	checked   int
-	now       time.Time
+	// names are all the revisions that were checked.
+	names    []*servingv1.Revision
+	overview cluster.Overview
+	now      time.Time
 }
 
 type revisionStatus struct {
@@ -43,6 +45,8 @@ type revisionStatus struct {
 	Replicas *int32    `json:"replicas,omitempty"`
 	Retries  int32     `json:"retries"`
 	RetryAt  time.Time `json:"retryAt,omitzero"`
+	// Avoiding names the nodes that its new pods are steered from.
+	Avoiding []string `json:"avoiding,omitempty"`
 	// RolledBackTo is the revision that the guard gave this one's traffic.
 	RolledBackTo string               `json:"rolledBackTo,omitempty"`
 	Would        []diagnosis.Withheld `json:"would,omitempty"`
@@ -71,15 +75,14 @@ func (p *plugin) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		b := &board{plugin: p, namespace: selection.Namespace}
-		b.readGuard(ctx)
 		if *watch {
-			return b.watch(cmd, selection, *output)
+			return p.watchStatus(cmd, selection, *output)
 		}
-		subjects := p.client.Survey(ctx, selection, (*diagnosis.Pod).Vague)
-		troubled := b.troubled(subjects)
-		b.readDryRuns(ctx, troubled)
-		return output.print(cmd, b.report(troubled, len(subjects)))
+		r, err := p.status(ctx, selection)
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, r)
 	})
 	return cmd
 }
@@ -88,33 +91,36 @@ func allNamespacesFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().BoolP("all-namespaces", "A", false, "Look in all namespaces")
 }
 
-// board is what status needs beside the revisions and their objects.
-type board struct {
-	plugin    *plugin
-	namespace string
+func (p *plugin) status(ctx context.Context, names cluster.Selection) (statusReport, error) {
+	g := p.client.Guard(ctx, names.Namespace)
+	r := statusReport{Controller: g.Controller, Items: []revisionStatus{}, plugin: p.name, namespace: names.Namespace, names: names.Revisions}
+	if g.Controller == cluster.Running {
+		r.Webhook = p.checkWebhook(ctx)
+	}
+	p.noteMode(g, names.Namespace)
+	var err error
+	if r.overview, err = p.client.Overview(ctx, g, names); err != nil {
+		return r, err
+	}
 
-	controller  cluster.Liveness
-	webhook     guard.WebhookState
-	settings    config.Settings
-	namespaces  cluster.Namespaces
-	events      []corev1.Event
-	quarantines map[string]*diagnosis.Quarantine
-}
-
-func (b *board) readGuard(ctx context.Context) {
-	b.controller = b.plugin.checkController(ctx)
-	b.webhook = b.checkWebhook(ctx)
-	b.settings = b.plugin.clusterSettings(ctx)
-	b.namespaces = b.plugin.client.Namespaces(ctx, b.namespace, b.settings)
-	b.noteMode()
+	troubled := slices.DeleteFunc(slices.Clone(r.overview.Revisions), func(rev diagnosis.Revision) bool { return rev.Deleted || rev.State == guard.StateHealthy })
+	var causes []guard.Tally
+	for i := range troubled {
+		causes = append(causes, troubled[i].Causes...)
+	}
+	quarantines := p.quarantinesBehind(ctx, causes)
+	for i := range troubled {
+		nodes := diagnosis.BlamedNodes(troubled[i].Causes)
+		own := slices.DeleteFunc(slices.Clone(quarantines), func(q *diagnosis.Quarantine) bool { return !slices.Contains(nodes, q.Node) })
+		r.Items = append(r.Items, statusOf(&troubled[i], own))
+	}
+	r.now = p.client.Now()
+	return r, nil
 }
 
 // checkWebhook warns if the API server does not reach it.
-func (b *board) checkWebhook(ctx context.Context) guard.WebhookState {
-	if b.controller != cluster.Running {
-		return ""
-	}
-	client := b.plugin.client
+func (p *plugin) checkWebhook(ctx context.Context) guard.WebhookState {
+	client := p.client
 	state := client.Webhook(ctx)
 	if state == guard.WebhookUnreachable {
 		client.Note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, run: "+
@@ -124,88 +130,46 @@ func (b *board) checkWebhook(ctx context.Context) guard.WebhookState {
 }
 
 // noteMode warns of a guard that stops nothing.
-func (b *board) noteMode() {
+func (p *plugin) noteMode(g cluster.Guard, where string) {
 	modeIn := func(name string) config.Mode {
-		settings := b.settings
-		if namespace := b.namespaces.Of(name); namespace != nil {
+		settings := g.Settings
+		if namespace := g.Namespaces.Of(name); namespace != nil {
 			settings, _ = settings.InNamespace(namespace.Annotations)
 		}
 		settings, _ = settings.For(name, nil)
 		return settings.Mode
 	}
 	var enforcing int
-	for name := range b.namespaces {
+	for name := range g.Namespaces {
 		if modeIn(name) == config.Enforce {
 			enforcing++
 		}
 	}
-	switch mode, client := modeIn(b.namespace), b.plugin.client; {
+	switch mode, client := modeIn(where), p.client; {
 	case mode == config.Enforce:
-	case mode == config.DryRun && b.settings.Restrained():
+	case mode == config.DryRun && g.Settings.Restrained():
 		client.Note("the guard is in dry-run in every namespace, and stops no storm, until the mistake in %s is mended", guard.ConfigName)
-	case mode == config.DryRun && b.namespaces == nil:
+	case mode == config.DryRun && g.Namespaces == nil:
 		client.Note("the cluster's mode is dry-run, so the guard stops no storm unless a Namespace says enforce")
-	case b.namespace == metav1.NamespaceAll && enforcing > 0:
+	case where == metav1.NamespaceAll && enforcing > 0:
 		client.Note("the cluster's mode is dry-run, so the guard stops storms in only %s", count(enforcing, "namespace"))
 	default:
-		client.Note("the guard's mode %s is %s, so it stops no storm", cluster.In(b.namespace), mode)
+		client.Note("the guard's mode %s is %s, so it stops no storm", cluster.In(where), mode)
 	}
 }
 
-func (b *board) troubled(subjects []diagnosis.Subject) []diagnosis.Revision {
-	all := diagnoseAll(b.namespaces.Fill(subjects), b.settings, b.plugin.client.Now())
-	return slices.DeleteFunc(all, func(r diagnosis.Revision) bool { return r.State == guard.StateHealthy })
-}
-
-// readDryRuns reads what the controller says that it would have done about these revisions and their nodes.
-func (b *board) readDryRuns(ctx context.Context, troubled []diagnosis.Revision) {
-	client := b.plugin.client
-	var tallies []guard.Tally
-	var dry bool
-	for i := range troubled {
-		tallies, dry = append(tallies, troubled[i].Counted...), dry || troubled[i].MayBeInDryRun()
-	}
-	if dry {
-		b.events = client.GuardEvents(ctx, b.namespace)
-	}
-	nodes := diagnosis.BlamedNodes(tallies)
-	b.quarantines = client.Quarantines(ctx, client.NamedNodes(ctx, nodes[:min(len(nodes), maxRows)]))
-}
-
-func (b *board) report(troubled []diagnosis.Revision, checked int) statusReport {
-	r := statusReport{
-		Controller: b.controller, Webhook: b.webhook, Items: []revisionStatus{},
-		plugin: b.plugin.name, namespace: b.namespace, checked: checked, now: b.plugin.client.Now(),
-	}
-	for i := range troubled {
-		rev := &troubled[i]
-		var quarantines []*diagnosis.Quarantine
-		for _, node := range diagnosis.BlamedNodes(rev.Counted) {
-			if q := b.quarantines[node]; q != nil {
-				quarantines = append(quarantines, q)
-			}
-		}
-		s := statusOf(rev)
-		s.Would = rev.Would(b.events, quarantines)
-		r.Items = append(r.Items, s)
-	}
-	return r
-}
-
-func statusOf(r *diagnosis.Revision) revisionStatus {
+func statusOf(r *diagnosis.Revision, quarantines []*diagnosis.Quarantine) revisionStatus {
 	s := revisionStatus{
 		Name: r.Revision.Name, Namespace: r.Revision.Namespace, Service: r.Revision.Labels[serving.ServiceLabelKey],
-		State: r.State, Cause: r.Cause, Failures: diagnosis.Total(r.Counted), FailuresPerMinute: r.FailuresPerMinute, ReadyPods: r.ReadyPods(),
+		State: r.State, Cause: r.Cause, Blame: failure.Blame(r.Blame), Failures: r.Failures, FailuresPerMinute: r.FailuresPerMinute,
+		ReadyPods: r.ReadyPods(), Avoiding: r.Avoiding, Would: r.Would(quarantines),
 		RolledBackTo: r.RolledBackTo(), bypassed: r.Snapshot.Traffic.Bypassed,
-	}
-	if r.Cause != "" {
-		s.Blame = r.Blame()
 	}
 	if r.Deployment != nil {
 		s.Replicas = &r.Snapshot.Replicas
 	}
-	if record := r.Snapshot.Stored.Hold; record != nil {
-		s.Retries, s.RetryAt, s.recorded = record.Retries, toSecond(record.RetryAt), true
+	if r.Hold != nil {
+		s.Retries, s.RetryAt, s.recorded = r.Hold.Retries, toSecond(r.Hold.RetryAt), true
 	}
 	return s
 }

@@ -11,13 +11,13 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 func (r statusReport) draw(page *screen.Page) {
 	if len(r.Items) == 0 {
-		page.Linef("Nothing is failing, capped or stopped among %s %s.", count(r.checked, "revision"), cluster.In(r.namespace))
+		page.Linef("Nothing is failing, capped or stopped among %s %s.", count(len(r.names), "revision"), cluster.In(r.namespace))
 		return
 	}
 	rows := [][]screen.Cell{screen.Cells("NAMESPACE", "NAME", "STATE", "CAUSE", "BLAME", "FAILURES", "PER MIN", "READY", "RETRIES", "NEXT RETRY", "DRY RUN: WOULD")}
@@ -39,7 +39,7 @@ func (r statusReport) draw(page *screen.Page) {
 	page.Line()
 	for _, s := range r.Items {
 		if s.RolledBackTo != "" && s.bypassed {
-			page.Linef("%s serves in place of %s. %s", s.RolledBackTo, s.Name, diagnosis.GoForward)
+			page.Linef("%s serves in place of %s. %s", s.RolledBackTo, s.Name, report.GoForward)
 		}
 	}
 	page.Linef("For the fix, run: %s why %s -n %s", r.plugin, r.Items[0].Name, r.Items[0].Namespace)

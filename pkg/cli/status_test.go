@@ -6,10 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clienttesting "k8s.io/client-go/testing"
-	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
 func TestStatusListsOnlyTrouble(t *testing.T) {
@@ -21,7 +20,7 @@ func TestStatusListsOnlyTrouble(t *testing.T) {
 	w.revision("failing-1")
 	w.pod("failing-1", 0, "node-1", rejected)
 	w.revision("pruned-1", reported(corev1.ConditionFalse, "OutOfPods", "3 pods"))
-	w.revision("released-1", reported(corev1.ConditionUnknown, guard.ReasonReleased, ""))
+	w.revision("released-1", publishes(v1alpha1.Status{Verdict: v1alpha1.Verdict{State: guard.StateHealthy}}))
 	w.pod("released-1", 0, "node-1", rejected)
 	w.revision("old-1")
 	w.pod("old-1", -time.Hour, "node-1", rejected)
@@ -30,13 +29,6 @@ func TestStatusListsOnlyTrouble(t *testing.T) {
 		"failing-1 failing OutOfCPU node 1 0.2 0/1 - -", "pruned-1 failing OutOfPods", "!fine-1", "!released-1", "!old-1", "!NAMESPACE", "!DRY RUN", "!warning")
 	w.run("status", "-A").ok("NAMESPACE", "demo capped-1")
 	w.run("status", "-o", "yaml").ok("controller: running", "failures: 40", "failuresPerMinute: 8", "retryAt: \""+start.Add(time.Hour).Format(time.RFC3339))
-	for _, a := range w.kube.Actions() {
-		if list, ok := a.(clienttesting.ListActionImpl); ok && a.GetResource().Resource == "pods" {
-			if o := list.GetListOptions(); o.LabelSelector != serving.RevisionUID || o.Limit == 0 {
-				t.Errorf("Pods are listed with %+v, want pages of those with the revision label", o)
-			}
-		}
-	}
 	if writes := w.writes(); len(writes) > 0 {
 		t.Errorf("It wrote to %v", writes)
 	}
@@ -66,7 +58,7 @@ func TestStatusReadsHoldsFromConditionsWhereItMayReadNothingElse(t *testing.T) {
 	for _, state := range []guard.State{guard.StateStopped, guard.StateCapped, guard.StateRetrying} {
 		w.revision(string(state)+"-1", held(state))
 	}
-	w.forbid("*", "podautoscalers", "deployments", "pods", "leases", "configmaps", "events", "nodes")
+	w.forbid("*", "revisionhealths", "podautoscalers", "deployments", "pods", "leases", "configmaps", "events", "nodes")
 	w.run("status").ok("stopped-1 stopped OutOfCPU", "capped-1 capped OutOfCPU", "retrying-1 retrying OutOfCPU", "0/?",
 		"may not list PodAutoscalers", "may not list pods", "may not list Deployments", "may not read the guard's Lease", "may not read ConfigMap")
 	w.run("why", "capped").ok("What: Capped at 2 replicas: node-7 rejected 40 pods", "Fix: The scheduler", "mode - unknown")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,83 +11,90 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/utils/ptr"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 const (
-	// rereadDelay is how long after a change the board is read again. The controller's word on that
-	// change is in by then, and a storm costs one read for all its changes in that time.
-	rereadDelay = 3 * time.Second
-	// tick moves countdowns on, and lets old failures go. It makes no request.
+	// tick moves countdowns on. It makes no request.
 	tick = time.Second
+	// rereadInterval lets old failures go from the plugin's own verdicts, and notices a controller that has ended.
+	rereadInterval = time.Minute
 
 	clearScreen = "\x1b[H\x1b[2J"
 )
 
 // statusWatch is status --watch between two looks.
 type statusWatch struct {
-	*board
-	cmd    *cobra.Command
-	output format
+	*plugin
+	namespace string
+	cmd       *cobra.Command
+	output    format
 	// terminal is true where the whole table is drawn again, in place of a line for each change.
 	terminal bool
 
 	// shown is nil before the first look.
-	shown *statusReport
-	// rereadAt is zero while nothing has changed since the board was read.
-	rereadAt time.Time
-	lost     bool
+	shown  *statusReport
+	readAt time.Time
+	// podsWatched is true once some verdict has been the plugin's own.
+	podsWatched, lost bool
 }
 
-func (b *board) watch(cmd *cobra.Command, selection cluster.Selection, output format) error {
-	ctx, stop := b.plugin.interruptible(cmd.Context())
+func (p *plugin) watchStatus(cmd *cobra.Command, selection cluster.Selection, output format) error {
+	ctx, stop := p.interruptible(cmd.Context())
 	defer stop()
-	w := &statusWatch{board: b, cmd: cmd, output: output, terminal: output == "" && printers.AllowsColorOutput(cmd.OutOrStdout())}
-	err := b.plugin.client.Follow(ctx, selection, func(view cluster.View) (time.Time, error) { return w.look(ctx, view) })
-	if ctx.Err() != nil {
-		// That is how a watch is meant to end.
-		return nil
+	w := &statusWatch{plugin: p, namespace: selection.Namespace, cmd: cmd, output: output, terminal: output == "" && printers.AllowsColorOutput(cmd.OutOrStdout())}
+	for {
+		// It ends with no error when the pods have to be watched too.
+		err := p.client.Follow(ctx, w.namespace, selection.Sources(w.podsWatched), func(changed bool, lost error) (time.Time, error) {
+			return w.look(ctx, changed, lost)
+		})
+		if ctx.Err() != nil {
+			// That is how a watch is meant to end.
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
-	return err
 }
 
-func (w *statusWatch) look(ctx context.Context, view cluster.View) (again time.Time, err error) {
-	now := w.plugin.client.Now()
-	due := !w.rereadAt.IsZero() && !now.Before(w.rereadAt) && view.Lost == nil
-	if due {
-		w.rereadAt = time.Time{}
-		if w.terminal {
-			w.plugin.client.ClearNotes()
-			w.plugin.warned = 0
-		}
-		w.readGuard(ctx)
+func (w *statusWatch) read(ctx context.Context) (statusReport, error) {
+	w.client.ClearNotes()
+	names, err := w.client.Names(ctx, w.namespace)
+	if err != nil {
+		return statusReport{}, err
 	}
-	troubled := w.troubled(view.Subjects)
-	if due || w.shown == nil {
-		w.readDryRuns(ctx, troubled)
-	}
-	if ctx.Err() != nil {
-		return time.Time{}, ctx.Err()
-	}
+	r, err := w.status(ctx, names)
+	return r, cmp.Or(err, w.client.Missed())
+}
 
-	r := w.report(troubled, len(view.Subjects))
-	changed := w.shown == nil || r.Controller != w.shown.Controller || r.Webhook != w.shown.Webhook || !slices.EqualFunc(r.Items, w.shown.Items, sameNews)
-	if changed && w.shown != nil && w.rereadAt.IsZero() {
-		w.rereadAt = now.Add(rereadDelay)
+func (w *statusWatch) look(ctx context.Context, changed bool, lost error) (again time.Time, err error) {
+	r, now := ptr.Deref(w.shown, statusReport{}), w.client.Now()
+	if changed || w.lost || now.Sub(w.readAt) >= rereadInterval {
+		switch fresh, err := w.read(ctx); {
+		case ctx.Err() != nil, err != nil && w.shown == nil:
+			return time.Time{}, cmp.Or(ctx.Err(), err)
+		case err != nil:
+			lost = err
+		case fresh.overview.Unjudged && !w.podsWatched:
+			w.podsWatched = true
+			return time.Time{}, cluster.ErrSeenEnough
+		default:
+			r, w.readAt = fresh, now
+		}
 	}
+	r.now = now
 	if w.terminal {
-		err = w.redraw(r, view.Lost)
+		err = w.redraw(r, lost)
 	} else {
-		err = w.tell(r, view, changed)
+		err = w.tell(r, lost)
 	}
-	if w.shown = &r; len(r.Items) > 0 || !w.rereadAt.IsZero() {
-		again = now.Add(tick)
-	}
-	return again, err
+	w.shown, w.lost = &r, lost != nil
+	return now.Add(tick), err
 }
 
 // sameNews passes over the rate, which changes with the clock, and what no line shows.
@@ -101,8 +109,8 @@ func (w *statusWatch) redraw(r statusReport, lost error) error {
 	page.Linef("As of %s. Ctrl-C ends the watch.", moment(r.now, r.now))
 	page.Line()
 	r.draw(page)
-	notes := w.plugin.client.Notes()
-	if w.plugin.warned = len(notes); lost != nil {
+	notes := w.client.Notes()
+	if w.warned = notes; lost != nil {
 		notes = append(notes, lostNote(lost))
 	}
 	for _, note := range notes {
@@ -115,22 +123,23 @@ func (w *statusWatch) redraw(r statusReport, lost error) error {
 }
 
 // tell is for a pipe, which gets only what is new.
-func (w *statusWatch) tell(r statusReport, view cluster.View, changed bool) error {
-	w.plugin.warnSoFar(w.cmd)
-	if lost := view.Lost != nil; lost != w.lost {
-		if w.lost = lost; lost {
-			warn(w.cmd, lostNote(view.Lost))
-		} else {
-			w.cmd.PrintErrln("The watch is back.")
-		}
+func (w *statusWatch) tell(r statusReport, lost error) error {
+	switch {
+	case lost != nil && !w.lost:
+		warn(w.cmd, lostNote(lost))
+	case lost == nil && w.lost:
+		w.cmd.PrintErrln("The watch is back.")
+	}
+	if lost == nil {
+		w.warnSoFar(w.cmd)
 	}
 	switch {
-	case !changed:
+	case w.shown != nil && r.Controller == w.shown.Controller && r.Webhook == w.shown.Webhook && slices.EqualFunc(r.Items, w.shown.Items, sameNews):
 		return nil
 	case w.output != "":
 		return w.output.stream(w.cmd, r)
 	}
-	return w.output.print(w.cmd, statusChanges{w.shown, r, view.Subjects})
+	return w.output.print(w.cmd, statusChanges{w.shown, r})
 }
 
 func lostNote(err error) string {
@@ -139,9 +148,8 @@ func lostNote(err error) string {
 
 // statusChanges is one line for each revision that two reports differ on.
 type statusChanges struct {
-	before   *statusReport
-	after    statusReport
-	subjects []diagnosis.Subject
+	before *statusReport
+	after  statusReport
 }
 
 func (c statusChanges) draw(page *screen.Page) {
@@ -163,9 +171,7 @@ func (c statusChanges) draw(page *screen.Page) {
 	for _, old := range before {
 		switch {
 		case slices.ContainsFunc(c.after.Items, func(s revisionStatus) bool { return s.Namespace == old.Namespace && s.Name == old.Name }):
-		case slices.ContainsFunc(c.subjects, func(s diagnosis.Subject) bool {
-			return s.Revision.Namespace == old.Namespace && s.Revision.Name == old.Name
-		}):
+		case slices.ContainsFunc(c.after.names, func(rev *servingv1.Revision) bool { return rev.Namespace == old.Namespace && rev.Name == old.Name }):
 			line(old, "is no longer failing or held")
 		default:
 			line(old, "is deleted")

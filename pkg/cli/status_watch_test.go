@@ -8,27 +8,23 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
 // watchStatus runs status --watch until the test ends, and returns a function that gives its next line.
 func (w *world) watchStatus(args ...string) (next func() string) {
-	p := &plugin{connect: func() (*cluster.Client, error) {
-		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
-	}}
+	p := &plugin{connect: w.connect}
 	cmd := p.command(append([]string{"kn-revision-guard", "status", "-w", "--kubeconfig", os.DevNull, "-n", ns}, args...))
 	reader, writer := io.Pipe()
 	cmd.SetOut(writer)
@@ -46,18 +42,13 @@ func (w *world) watchStatus(args ...string) (next func() string) {
 	lines := bufio.NewScanner(reader)
 	return func() string {
 		lines.Scan()
-		// A fake cluster loses the changes that come before a watch.
-		for _, resource := range []string{"pods", "revisions"} {
-			for ctx.Err() == nil && !slices.ContainsFunc(append(w.kube.Actions(), w.serving.Actions()...), func(a clienttesting.Action) bool { return a.Matches("watch", resource) }) {
-				time.Sleep(time.Millisecond)
-			}
-		}
 		return lines.Text()
 	}
 }
 
 func TestStatusWatchPrintsALineForEachChange(t *testing.T) {
 	w := newWorld(t)
+	w.stopController()
 	w.revision("app-1")
 	next := w.watchStatus()
 	want := func(text string) {
@@ -79,15 +70,18 @@ func TestStatusWatchPrintsALineForEachChange(t *testing.T) {
 
 func TestStatusWatchPrintsEachReportOnOneLineOfJSON(t *testing.T) {
 	w := newWorld(t)
-	w.revision("app-1")
+	o := w.revision("app-1")
 	next := w.watchStatus("-o", "json")
 	if line := next(); line != `{"controller":"running","items":[]}` {
 		t.Errorf("It begins with %s", line)
 	}
-	w.pod("app-1", 0, "node-1", rejected)
+	w.store(o.Revision, v1alpha1.Status{RevisionUID: o.Revision.UID, Verdict: failingOn("node-7").Verdict})
 	var r statusReport
 	if w.must(json.Unmarshal([]byte(next()), &r)); len(r.Items) != 1 || r.Items[0].Cause != "OutOfCPU" {
 		t.Errorf("It goes on with %+v", r)
+	}
+	if w.requests("watch", "pods")+w.requests("list", "pods") > 0 {
+		t.Error("It reads pods, though a controller judges them")
 	}
 }
 
@@ -96,42 +90,56 @@ func TestStatusWatchReadsAgainOnlyAfterAChange(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.clusterMode("dry-run")
-			var elapsed atomic.Int64
-			p := &plugin{client: &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: func() time.Time { return now().Add(time.Duration(elapsed.Load())) }}}
-			watch := &statusWatch{board: &board{plugin: p, namespace: ns}, cmd: &cobra.Command{}, terminal: terminal}
-			watch.readGuard(t.Context())
-			// look lets a minute pass first, and counts its requests.
-			look := func(view cluster.View) (result, int) {
+			client, _ := w.connect()
+			watch := &statusWatch{plugin: &plugin{client: client}, namespace: ns, cmd: &cobra.Command{}, terminal: terminal}
+			look := func(changed bool, lost error) (result, int) {
 				var out bytes.Buffer
 				watch.cmd.SetOut(&out)
 				watch.cmd.SetErr(&out)
-				elapsed.Add(int64(time.Minute))
 				before := len(w.kube.Actions())
-				_, err := watch.look(t.Context(), view)
+				_, err := watch.look(t.Context(), changed, lost)
 				return result{t: t, stdout: out.String(), err: err}, len(w.kube.Actions()) - before
 			}
-			first, _ := look(cluster.View{})
+			first, _ := look(true, nil)
 			if first.ok("Nothing is failing", "is dry-run"); strings.HasPrefix(first.stdout, clearScreen) != terminal {
 				t.Errorf("It prints %q", first.stdout)
 			}
 
-			view := cluster.View{Subjects: []diagnosis.Subject{{Objects: w.revision("app-1", reported(corev1.ConditionFalse, "CrashLoop", ""))}}}
-			failing, _ := look(view)
-			failing.ok("CrashLoop", "!stop at")
-			w.event("Revision", "app-1", 0, guard.Component, "WouldStop", "")
-			told, _ := look(view)
-			told.ok("stop at")
-			look(view)
-			if quiet, requests := look(view); requests > 0 || (quiet.stdout != "") != terminal {
+			w.revision("app-1", publishes(failingOn("node-7")))
+			if quiet, requests := look(false, nil); requests > 0 || (quiet.stdout != "") != terminal {
 				t.Errorf("With no change it makes %d requests, and prints %q", requests, quiet.stdout)
 			}
+			failing, _ := look(true, nil)
+			failing.ok("OutOfCPU")
 
-			view.Lost = errors.New("cannot reach the cluster")
-			lost, _ := look(view)
+			lost, _ := look(true, errors.New("cannot reach the cluster"))
 			lost.ok("warning: cannot reach the cluster; what is shown may be behind")
-			view.Lost = nil
-			back, _ := look(view)
+			back, _ := look(true, nil)
 			back.ok("!cannot reach")
 		})
 	}
+}
+
+func TestFollowOutlastsABrokenWatch(t *testing.T) {
+	w := newWorld(t)
+	first := watch.NewRaceFreeFake()
+	var attempts atomic.Int32
+	w.healths.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
+		switch attempts.Add(1) {
+		case 1:
+			return true, first, nil
+		case 2:
+			return true, nil, errors.New("gone away")
+		}
+		return false, nil, nil
+	})
+	client, _ := w.connect()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	w.must(client.Follow(ctx, ns, cluster.Selection{}.Sources(false), func(_ bool, lost error) (time.Time, error) {
+		if first.Stop(); lost == nil && attempts.Load() > 2 {
+			return time.Time{}, cluster.ErrSeenEnough
+		}
+		return time.Time{}, nil
+	}))
 }

@@ -10,6 +10,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
@@ -38,30 +39,22 @@ func evictedBetween(count int32, first, last time.Duration) []guard.Tally {
 func TestStatusShowsWhatADryRunWithheld(t *testing.T) {
 	w := newWorld(t)
 	w.clusterMode("dry-run")
-	failing := reported(corev1.ConditionFalse, "CrashLoop", "")
-	said := func(name string, at time.Duration, reason string) {
-		w.event("Revision", name, at, guard.Component, reason, "")
+	would := func(name, node string, d *v1alpha1.DryRun) {
+		status := failingOn(node)
+		status.DryRun = d
+		w.revision(name, publishes(status))
 	}
-	for _, name := range []string{"restart-1", "storm-1", "release-1", "past-1"} {
-		w.revision(name, failing)
-	}
-	said("restart-1", 0, "PodsFailing")
-	w.event("Revision", "restart-1", 0, "someone-else", "WouldStop", "")
-	said("storm-1", 0, "WouldStop")
-	said("storm-1", time.Minute, "WouldCap")
-	said("release-1", 0, "WouldRollBack")
-	said("release-1", time.Minute, "WouldStop")
-	said("past-1", -time.Hour, "WouldStop")
-	w.pod("past-1", 0, "node-1", corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{
-		{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(start)},
-	}})
-	w.revision("node-1", remembering(guard.History{Actions: []guard.Action{{Time: start, Reason: "WouldStop", Count: 1}}}))
-	w.pod("node-1", 0, "node-7", rejected)
+	first, later := metav1.NewTime(start), metav1.NewTime(start.Add(time.Minute))
+	would("restart-1", "node-1", nil)
+	would("storm-1", "node-1", &v1alpha1.DryRun{Action: v1alpha1.ActionCap, Time: later})
+	would("release-1", "node-1", &v1alpha1.DryRun{Action: v1alpha1.ActionRollBack, Time: first})
+	would("past-1", "node-1", &v1alpha1.DryRun{Action: v1alpha1.ActionStop, Time: first, RecoveredAt: &later})
+	would("node-1", "node-7", &v1alpha1.DryRun{Action: v1alpha1.ActionStop, Time: first})
 	w.readyNode("node-7", nil)
 	w.nodeEvent("default", "node-7", quarantine.WouldQuarantine, 0, expiringIn(time.Minute))
 
 	at := func(d time.Duration) string { return " at " + moment(start.Add(d), now()) }
-	w.run("status").ok("DRY RUN: WOULD", "stop"+at(0)+", quarantine node-7 past-1", "1/1 - - - release-1", "roll back"+at(0)+" restart-1", "- - - storm-1", "cap"+at(time.Minute))
+	w.run("status").ok("DRY RUN: WOULD", "stop"+at(0)+", quarantine node-7 past-1", "0/1 - - - release-1", "roll back"+at(0)+" restart-1", "- - - storm-1", "cap"+at(time.Minute))
 	w.run("status", "-o", "json").ok(`"would": [ { "action": "roll-back", "time": "`+start.Format(time.RFC3339), `"node": "node-7"`)
 	w.run("why", "storm").ok("Dry run: The guard would cap" + at(time.Minute))
 
@@ -103,11 +96,6 @@ func TestARevisionThatFailsSlowlyStaysListed(t *testing.T) {
 	w.run("status").ok("slow-1 failing EphemeralStorageExceeded workload 10 0.5 1/1")
 	w.run("why", "slow").ok("Rate: 0.5 a minute", "Next: Its pods serve for a while", "!Last day")
 	w.run("why", "slow", "-o", "json").ok(`"failuresPerMinute": 0.5`)
-
-	// The condition says so up to a minute before the history does.
-	w.revision("lately-1", readyWith(1), reported(corev1.ConditionFalse, "EphemeralStorageExceeded", ""),
-		remembering(guard.History{Failures: evictedBetween(2, 4*time.Minute, 2*time.Minute)}))
-	w.run("status").ok("lately-1 failing EphemeralStorageExceeded workload 2 0.5 1/1")
 }
 
 func TestWhyTellsOfTheLastDayOfAHealthyRevision(t *testing.T) {

@@ -67,7 +67,7 @@ func podless(o *hold.Objects) {
 func rolledBackToApp1(o *hold.Objects) {
 	readyWith(0)(o)
 	held(guard.StateStopped)(o)
-	record, _ := o.Record(now())
+	record, _ := guard.ParseRecord(o.Autoscaler.Annotations[guard.HoldAnnotation], o.Revision.UID)
 	record.RetryAt, record.Rollback = time.Time{}, &guard.Rollback{To: "app-1", At: record.HeldAt, State: guard.RollbackDone}
 	text, _ := json.Marshal(record)
 	o.Autoscaler.Annotations[guard.HoldAnnotation] = string(text)

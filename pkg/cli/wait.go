@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
@@ -16,8 +18,8 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
-// confirmInterval spaces the attempts to confirm a verdict that the cluster has not borne out.
-const confirmInterval = 2 * time.Second
+// retryInterval spaces the looks at a cluster that does not answer.
+const retryInterval = 2 * time.Second
 
 func (p *plugin) waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -86,11 +88,9 @@ type waiter struct {
 	cmd     *cobra.Command
 	timeout time.Duration
 
-	selection  cluster.Selection
-	settings   config.Settings
-	namespaces cluster.Namespaces
-	gate       diagnosis.Gate
-	progress   progress
+	selection cluster.Selection
+	gate      diagnosis.Gate
+	progress  progress
 	// last is the latest look, or nil before the first.
 	last *look
 }
@@ -98,8 +98,7 @@ type waiter struct {
 // look is the gate's verdict on one view, with what it rests on.
 type look struct {
 	diagnosis.Verdict
-	gate diagnosis.Gate
-	at   time.Time
+	at time.Time
 	// revision is nil while there is none to judge. refusal is then Knative's reason, if it has one.
 	revision *diagnosis.Revision
 	refusal  string
@@ -142,74 +141,50 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 	if w.selection, err = w.client.FindRelease(ctx, namespace, name); err != nil {
 		return err
 	}
-	w.gate.Unguarded = w.checkController(ctx) == cluster.NotRunning
-	w.settings = w.clusterSettings(ctx)
-	w.namespaces = w.client.Namespaces(ctx, namespace, w.settings)
-
-	var nextConfirmation time.Time
-	return w.client.Follow(ctx, w.selection, func(view cluster.View) (time.Time, error) {
-		l, err := w.judge(view)
-		if err != nil {
+	return w.client.Follow(ctx, namespace, w.selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
+		switch l, err := w.look(ctx); {
+		case err != nil && (w.last == nil || ctx.Err() != nil || apierrs.IsForbidden(err)):
 			return time.Time{}, err
-		}
-		// The first view has just been read.
-		confirmed := w.last == nil
-		w.gate, w.last = l.gate, &l
-		if l.Outcome != "" && !confirmed && !l.at.Before(nextConfirmation) {
-			confirmed, nextConfirmation = w.confirm(ctx), w.client.Now().Add(confirmInterval)
-		}
-		if l.Outcome != "" && confirmed {
+		case err != nil:
+			w.last.at, w.last.lost = w.client.Now(), err
+		case l.Outcome != "":
+			w.last = &l
 			return time.Time{}, cluster.ErrSeenEnough
-		} else if l.Outcome != "" {
-			l.Again = nextConfirmation
+		default:
+			w.last, l.lost = &l, lost
+			w.noteMode(l.revision)
+			w.warnSoFar(w.cmd)
 		}
-		w.noteMode(l.revision)
-		w.warnSoFar(w.cmd)
-		return ledger.Earliest(l.Again, w.progress.tell(w.stepOf(&l), l.at)), nil
+		if w.last.lost != nil {
+			w.last.Again = w.last.at.Add(retryInterval)
+		}
+		return ledger.Earliest(w.last.Again, w.progress.tell(w.stepOf(w.last), w.last.at)), nil
 	})
 }
 
-// confirm reads everything once more, since a watch can stall with no error, and silence would then
-// pass for stability. It reports whether that read ends the wait too, and makes it the last look if so.
-func (w *waiter) confirm(ctx context.Context) (confirmed bool) {
-	err := w.client.Follow(ctx, w.selection, func(view cluster.View) (time.Time, error) {
-		if l, err := w.judge(view); err == nil && l.Outcome != "" {
-			confirmed, w.last = true, &l
-		}
-		return time.Time{}, cluster.ErrSeenEnough
-	})
-	if err != nil && ctx.Err() == nil {
-		w.last.lost = err
-	}
-	return confirmed
-}
-
-func (w *waiter) judge(view cluster.View) (look, error) {
-	l := look{gate: w.gate, at: w.client.Now(), service: view.Service, lost: view.Lost}
-	var subject *diagnosis.Subject
-	switch byService := w.selection.Service != ""; {
-	case view.Refused != nil:
-		return l, view.Refused
-	case byService && view.Service != nil && view.Service.DeletionTimestamp == nil:
-		subject, l.refusal = diagnosis.Newest(view.Service, view.Configuration, view.Subjects)
-	case !byService && len(view.Subjects) > 0:
-		subject = &view.Subjects[0]
-	default:
+// look judges only what was read whole, since a pod that was missed may have failed.
+func (w *waiter) look(ctx context.Context) (look, error) {
+	w.client.ClearNotes()
+	g := w.client.Guard(ctx, w.selection.Namespace)
+	release, err := w.client.ReadRelease(ctx, w.selection)
+	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal}
+	switch {
+	case apierrs.IsNotFound(err):
 		l.Outcome = outcomeDeleted
-		return l, nil
+	case err != nil || w.client.Missed() != nil:
+		return l, cmp.Or(err, w.client.Missed())
+	case release.Subject == nil:
+		w.gate, l.Verdict = w.gate.JudgeMissing(l.refusal != "", l.at)
+	default:
+		l.revision = &w.client.Diagnose(g, []diagnosis.Subject{*release.Subject})[0]
+		w.gate, l.Verdict = w.gate.Judge(l.revision, l.at)
 	}
-	if subject == nil {
-		l.gate, l.Verdict = w.gate.JudgeMissing(l.refusal != "", l.at)
-		return l, nil
-	}
-	l.revision = &diagnoseAll(w.namespaces.Fill([]diagnosis.Subject{*subject}), w.settings, l.at)[0]
-	l.gate, l.Verdict = w.gate.Judge(l.revision, l.at)
 	return l, nil
 }
 
 func (w *waiter) noteMode(r *diagnosis.Revision) {
 	if r != nil && r.Snapshot.Settings.Mode != config.Enforce {
-		w.client.Note("the guard's mode for %s is %s, so it stops no storm; the wait goes by the pods", r.Revision.Name, r.Snapshot.Settings.Mode)
+		w.client.Note("the guard's mode for %s is %s, so it stops no storm", r.Revision.Name, r.Snapshot.Settings.Mode)
 	}
 }
 
@@ -221,7 +196,7 @@ func (w *waiter) noteLimits(l *look) {
 	if !l.Served {
 		w.client.Note("%s was at zero throughout, so no pod of it was seen to run; to test one, send a request during the wait", l.revision.Revision.Name)
 	}
-	if l.revision.FailsSlowly() {
+	if l.at.Before(l.revision.History.FailingUntil) {
 		w.client.Note("%s keeps failing, with good spells between that outlast --stable: %s", l.revision.Revision.Name, failure.Describe(l.revision.Causes))
 	}
 	if l.service != nil && !l.service.IsReady() {

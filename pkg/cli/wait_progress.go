@@ -10,6 +10,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 const (
@@ -69,24 +70,23 @@ func (w *waiter) revisionStep(l *look) step {
 			text += ", and scaled to zero"
 		}
 		if len(l.Causes) > 0 {
-			text += fmt.Sprintf(", after %s (%s)", count(diagnosis.Total(l.Causes), "failure"), failure.Lead(l.Causes))
+			text += fmt.Sprintf(", after %s (%s)", count(ledger.Total(l.Causes), "failure"), failure.Lead(l.Causes))
 		}
 		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, moment(l.CalmSince.Add(w.gate.Stable), l.at))}
 	case l.Obstacle == diagnosis.ObstacleUntested:
 		return step{"untested", "is untested, and cannot pass until a request starts a pod that turns Ready (see --allow-untested)"}
 	case l.Obstacle == diagnosis.ObstacleWaking:
 		return step{"waking", "is Ready, and is starting a pod from zero"}
-	case r.Snapshot.Stored.Hold != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:
-		text := fmt.Sprintf("is on retry %d", r.Snapshot.Stored.Hold.Retries)
+	case r.Hold != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:
+		text := fmt.Sprintf("is on retry %d", r.Hold.Retries)
 		return step{text, text}
-	case l.Obstacle == diagnosis.ObstacleHeld && r.Snapshot.Stored.Hold.Held():
-		next := r.Next()
-		return step{next, fmt.Sprintf("is %s: %s. %s", r.State, facts, next)}
-	case l.Obstacle == diagnosis.ObstacleHeld && len(r.Counted) == 0:
+	case l.Obstacle == diagnosis.ObstacleHeld && r.Hold.Held():
+		return step{r.Next, fmt.Sprintf("is %s: %s. %s", r.State, facts, r.Next)}
+	case l.Obstacle == diagnosis.ObstacleHeld && len(r.Causes) == 0:
 		return step{"releasing", "is still kept from its autoscaler"}
 	case l.Obstacle == diagnosis.ObstacleUnproven && r.Snapshot.Replicas == 0:
 		return step{"zero", "has scaled to zero since it last failed, and cannot pass until a request starts a pod"}
-	case l.Obstacle == diagnosis.ObstacleFailing, len(r.Counted) > 0:
+	case l.Obstacle == diagnosis.ObstacleFailing, len(r.Causes) > 0:
 		return step{"failing " + string(failure.Lead(l.Causes)), "is failing: " + facts}
 	}
 	s := step{"starting", "is not Ready yet" + inBrackets(ready.GetReason())}

@@ -16,6 +16,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 // The outcomes that are no verdict on a revision.
@@ -85,15 +86,15 @@ func (w *waiter) report(l *look, waited time.Duration) waitReport {
 		// It would only repeat the message.
 		r.now = ""
 	}
-	r.Message = failure.Printable(cmp.Or(r.Message, r.now, capitalized(r.subject)+" "+r.predicate), maxReport)
+	r.Message = failure.Printable(cmp.Or(r.Message, r.now, capitalized(r.subject)+" "+r.predicate), diagnosis.MaxMessage)
 	return r
 }
 
 // describe fills in what is known of the revision: the cause and the fix, unless it passed.
 func (w *waiter) describe(r *waitReport, l *look) {
-	rev, record := l.revision, l.revision.Snapshot.Stored.Hold
+	rev, record := l.revision, l.revision.Hold
 	r.Revision, r.Service = rev.Revision.Name, rev.Revision.Labels[serving.ServiceLabelKey]
-	r.State, r.ReadyPods, r.Failures = rev.State, rev.ReadyPods(), diagnosis.Total(l.Causes)
+	r.State, r.ReadyPods, r.Failures = rev.State, rev.ReadyPods(), ledger.Total(l.Causes)
 	if l.Outcome == diagnosis.OutcomeStable {
 		return
 	}
@@ -103,25 +104,23 @@ func (w *waiter) describe(r *waitReport, l *look) {
 		r.Reason = ready.Reason
 	}
 	if record != nil {
-		r.Next = strings.ReplaceAll(rev.Next(), knName, w.name)
+		r.Next = strings.ReplaceAll(rev.Next, knName, w.name)
 	}
 	if l.Outcome == diagnosis.OutcomeRolledBack {
 		r.RolledBackTo = rev.RolledBackTo()
 	}
 
 	causes := l.Causes
-	if len(causes) == 0 && rev.Cause != "" {
-		// Only the guard's condition is left of them.
-		r.Message, causes = rev.Snapshot.Reported.GetMessage(), []guard.Tally{{Cause: rev.Cause, Count: 1}}
-	}
 	switch waiting := longestWait(rev); {
 	case l.Obstacle == diagnosis.ObstacleUntested && len(causes) == 0:
 		r.Message = "It is at zero, and no pod of it is known to have been Ready. With an initial scale of 0, Knative calls a revision Ready without running it"
 		r.Hint = "Send it a request during the wait, or deploy with the annotation " + autoscaling.InitialScaleAnnotationKey + "=1 on the template. " +
 			"To pass it with no pod, add --allow-untested"
+	case rev.Cause != "":
+		r.Cause, r.Blame, r.Message, r.Hint = rev.Cause, failure.Blame(rev.Blame), rev.Message, rev.Fix
 	case len(causes) > 0:
 		r.Cause, r.Blame = failure.Lead(causes), failure.LeadBlame(causes)
-		r.Message, r.Hint = cmp.Or(r.Message, failure.Describe(causes)), failure.Hint(causes, rev.PodsLeft())
+		r.Message, r.Hint = failure.Describe(causes), failure.Hint(causes, rev.PodsLeft())
 	case waiting != nil:
 		r.Message, r.Hint = describeWait(waiting), waiting.Wait.Hint()
 	// For other reasons Knative's message can quote what a container wrote.

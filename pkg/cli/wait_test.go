@@ -7,14 +7,12 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
 	"knative.dev/pkg/apis"
@@ -22,7 +20,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
 
@@ -130,43 +128,28 @@ func TestWaitTimesOutWithWhereItStood(t *testing.T) {
 	}
 }
 
-// The watch brings a Ready revision, and then stalls: a list has the pod that has failed since.
 func TestWaitDoesNotTakeAStalledWatchForCalm(t *testing.T) {
 	w := newWorld(t)
-	ready := w.deployed(readyAtZero).Revision
-	starting := ready.DeepCopy()
-	starting.Status.Conditions = nil
-	var lists atomic.Int32
-	w.serving.PrependReactor("list", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return lists.Add(1) == 1, &servingv1.RevisionList{Items: []servingv1.Revision{*starting}}, nil
-	})
-	revisions := watch.NewRaceFreeFake()
-	w.serving.PrependWatchReactor("revisions", clienttesting.DefaultWatchReactor(revisions, nil))
-	w.kube.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) { return true, watch.NewFake(), nil })
-
-	p := &plugin{}
-	p.connect = func() (*cluster.Client, error) {
-		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
+	o := w.deployed(readyAtZero, func(o *hold.Objects) { o.Revision.Status.Conditions[0].LastTransitionTime.Inner.Time = now() })
+	for _, fake := range []*clienttesting.Fake{&w.kube.Fake, &w.serving.Fake, &w.healths.Fake} {
+		fake.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) { return true, watch.NewFake(), nil })
 	}
-	cmd := p.command([]string{"kn-revision-guard", "wait", "app", "--kubeconfig", os.DevNull, "-n", ns, "--stable", "0s", "--allow-untested"})
+	var late atomic.Int64
+	w.clock = func() time.Time { return now().Add(time.Duration(late.Load())) }
+	cmd := (&plugin{connect: w.connect}).command([]string{"kn-revision-guard", "wait", "app", "--kubeconfig", os.DevNull, "-n", ns, "--stable", "1s", "--allow-untested"})
 	ctx, interrupt := context.WithCancel(cmd.Context())
 	defer interrupt()
-	var once sync.Once
 	cmd.SetOut(io.Discard)
 	cmd.SetErr(onWrite(func(text string) {
-		if strings.Contains(text, "not Ready yet") {
-			once.Do(func() {
-				w.pod("app-1", 5*time.Minute, "node-7", rejected)
-				revisions.Modify(ready)
-			})
-		} else if strings.Contains(text, "is Ready") {
+		if strings.Contains(text, "It passes at") {
+			w.store(o.Revision, v1alpha1.Status{RevisionUID: o.Revision.UID, Verdict: failingOn("node-7").Verdict})
+			w.pod("app-1", 5*time.Minute, "node-7", rejected)
+			late.Store(int64(time.Second))
+		} else if strings.Contains(text, "since it last failed") {
 			interrupt()
 		}
 	}))
 	result{t: t, err: cmd.ExecuteContext(ctx)}.exits(130)
-	if lists.Load() < 2 {
-		t.Error("It never tried to pass")
-	}
 }
 
 type onWrite func(string)
@@ -184,7 +167,7 @@ func TestWaitRefusesWhatItCannotJudge(t *testing.T) {
 	w.run("wait", "app", "--stable", "-1s").fails("--stable cannot be negative")
 	w.run("wait", "app", "--timeout", "0").fails("--timeout must be above zero")
 	w.run("wait", "app", "--timeout", "10").fails("missing unit")
-	w.forbid("list", "pods")
+	w.forbid("watch", "pods")
 	w.run("wait", "app").fails("error: you may not watch pods in namespace demo", "!is stable")
 }
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"knative.dev/pkg/apis"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -19,10 +18,9 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
-
-// maxReport has room for the guard's longest message.
-const maxReport = 4000
 
 type whyReport struct {
 	Controller cluster.Liveness `json:"controller"`
@@ -45,20 +43,21 @@ type story struct {
 	Hint        string                  `json:"hint,omitempty"`
 	Next        string                  `json:"next,omitempty"`
 	Timeline    []timelineEntry         `json:"timeline"`
-	Actions     []diagnosis.Action      `json:"actions"`
+	Actions     []guard.Action          `json:"actions"`
 	Waiting     []waitingPods           `json:"waiting"`
 	Settings    []setting               `json:"settings"`
 	Problems    []string                `json:"problems"`
 	Quarantines []*diagnosis.Quarantine `json:"quarantines,omitempty"`
 	LastDay     *lastDay                `json:"lastDay,omitempty"`
 
+	// GatedPods wait at the guard's scheduling gate.
+	GatedPods int `json:"gatedPods"`
+
 	// Debug says how to look into it, where a stop has removed its pods.
 	Debug string `json:"debug,omitempty"`
 
 	// otherHints are the fixes for the causes behind the lead.
 	otherHints []string
-	// reported is the guard's own last message, where it says more than can be seen now.
-	reported string
 	// ready is Serving's verdict. Its message is never shown: it can quote what a container wrote.
 	ready *apis.Condition
 }
@@ -119,6 +118,11 @@ func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
 		return whyReport{}, err
 	}
 	selection, err := p.client.Find(ctx, namespace, name)
+	if errors.As(err, new(cluster.NoRevisionError)) {
+		if deleted := p.client.Deleted(ctx, selection, namespace, name); len(deleted) > 0 {
+			err = fmt.Errorf("revision %s is deleted; run: %s history %s -n %s", deleted[len(deleted)-1].Revision.Name, p.name, name, namespace)
+		}
+	}
 	if err != nil {
 		return whyReport{}, err
 	}
@@ -126,29 +130,27 @@ func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
 	})
 
-	r := whyReport{Controller: p.checkController(ctx), plugin: p.name}
-	settings, settingsRead := p.client.Settings(ctx)
+	g := p.client.Guard(ctx, namespace)
+	r := whyReport{Controller: g.Controller, plugin: p.name}
 	// The traffic may be with a sibling, or could go to one. The selected revisions come first.
-	family := p.diagnose(ctx, selection.Family(), settings, func(pod *diagnosis.Pod) bool { return pod.Vague() || pod.Wait != nil })
+	family := p.client.Diagnose(g, p.client.Survey(ctx, selection.Family()))
 	revisions := family[:len(selection.Revisions)]
 	r.Traffic = diagnosis.TrafficOf(family)
-	events := p.client.GuardEvents(ctx, namespace)
 	for i := range revisions {
 		rev := &revisions[i]
-		if !settingsRead {
-			rev.Snapshot.Settings = rev.Snapshot.Settings.Unread(config.FromConfigMap)
+		if !rev.Published && rev.Cause == failure.NodesCordoned {
+			if cordoned := p.client.Cordoned(ctx); len(cordoned) > 0 {
+				rev.Fix += ". " + failure.CordonedNodes(cordoned)
+			}
 		}
-		if slices.ContainsFunc(rev.Causes, func(t guard.Tally) bool { return t.Cause == failure.NodesCordoned }) {
-			rev.Snapshot.Cordoned = p.client.Cordoned(ctx)
-		}
-		s := p.storyOf(rev, events, settingsRead, r.Controller)
+		s := p.storyOf(rev, g)
 		if i > 0 && s.State == guard.StateHealthy && len(s.Waiting) == 0 {
 			if r.untold++; s.LastDay != nil {
 				r.untoldFailed++
 			}
 		} else {
-			s.Quarantines = p.quarantinesBehind(ctx, rev)
-			s.Would = rev.Would(events, s.Quarantines)
+			s.Quarantines = p.quarantinesBehind(ctx, slices.Concat(rev.Causes, rev.Uncounted()))
+			s.Would = rev.Would(s.Quarantines)
 			r.Items = append(r.Items, s)
 		}
 	}
@@ -157,26 +159,25 @@ func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
 	return r, nil
 }
 
-func (p *plugin) storyOf(r *diagnosis.Revision, events []corev1.Event, settingsRead bool, controller cluster.Liveness) story {
+func (p *plugin) storyOf(r *diagnosis.Revision, g cluster.Guard) story {
 	s := story{
-		revisionStatus: statusOf(r),
-		Message:        failure.Describe(r.Causes),
-		Timeline:       timelineOf(r),
-		Actions:        r.Actions(events),
+		revisionStatus: statusOf(r, nil),
+		Message:        strings.ReplaceAll(r.Message, knName, p.name),
+		Hint:           r.Fix,
+		Next:           strings.ReplaceAll(next(r, g.Controller), knName, p.name),
+		Debug:          p.debugAdvice(r),
+		Timeline:       timelineOf(r.Causes, r.Uncounted()),
+		Actions:        r.ActionsSince(time.Time{}),
 		Waiting:        waitingOf(r.Pods),
-		Settings:       settingsOf(r.Snapshot.Settings, settingsRead),
-		LastDay:        lastDayOf(r),
-		Problems:       append([]string{}, r.Problems...),
+		GatedPods:      r.GatedPods(),
+		Settings:       settingsOf(r.Snapshot.Settings, g.SettingsRead),
+		LastDay:        lastDayOf(r, p.client.Now()),
+		Problems:       []string{},
+		otherHints:     otherHints(r),
 		ready:          r.Revision.Status.GetCondition(apis.ConditionReady),
 	}
-	s.Hint, s.otherHints = hints(r)
-	s.Next = strings.ReplaceAll(next(r, controller), knName, p.name)
-	s.Debug = p.debugAdvice(r)
-	// The guard's message may advise a release, and its record tells the rest.
-	withheld := r.DrawsTraffic() && r.Snapshot.Stored.Hold.Held()
-	if reported := r.Snapshot.Reported; reported.IsFalse() && reported.Message != r.Message().String() && !withheld {
-		s.reported = failure.Printable(strings.ReplaceAll(reported.Message, knName, p.name), maxReport)
-		s.Message = cmp.Or(s.Message, s.reported)
+	for _, warning := range r.Snapshot.Warnings {
+		s.Problems = append(s.Problems, warning.Message)
 	}
 	return s
 }
@@ -186,7 +187,7 @@ func (p *plugin) debugAdvice(r *diagnosis.Revision) string {
 	const keepPods = "the annotation " + guard.AnnotationPrefix + "mode=dry-run on the template"
 	name, namespace := r.Revision.Name, r.Revision.Namespace
 	switch {
-	case policy.PodsLeft(r.Snapshot, r.Snapshot.Stored.Hold) != failure.PodsGone:
+	case r.PodsLeft() != failure.PodsGone:
 		return ""
 	case r.DrawsTraffic():
 		return fmt.Sprintf("For the last output of a container that crashed, run: kubectl describe revision %s -n %s. "+
@@ -195,27 +196,17 @@ func (p *plugin) debugAdvice(r *diagnosis.Revision) string {
 	return fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. To keep one, deploy with %s", p.name, name, namespace, keepPods)
 }
 
-// hints returns the fix for the lead cause, and for each other.
-func hints(r *diagnosis.Revision) (lead string, others []string) {
-	rest := slices.Clone(r.Causes)
-	for len(rest) > 0 {
-		cause, hint := failure.Lead(rest), failure.Hint(rest, r.PodsLeft())
-		if cause == failure.NodesCordoned && len(r.Snapshot.Cordoned) > 0 {
-			hint += ". " + failure.CordonedNodes(r.Snapshot.Cordoned)
+// otherHints returns the fix for each cause behind the lead.
+func otherHints(r *diagnosis.Revision) (hints []string) {
+	for rest, told := r.Causes, r.Cause; ; told = failure.Lead(rest) {
+		if rest = ledger.Where(rest, func(t guard.Tally) bool { return t.Cause != told }); len(rest) == 0 {
+			return hints
 		}
-		if cause == r.Cause {
-			lead = hint
-		} else {
-			others = append(others, hint)
-		}
-		rest = slices.DeleteFunc(rest, func(t guard.Tally) bool { return t.Cause == cause })
+		hints = append(hints, failure.Hint(rest, r.PodsLeft()))
 	}
-	if lead == "" && r.Cause != "" {
-		lead = failure.Hint([]guard.Tally{{Cause: r.Cause, Count: 1}})
-	}
-	return lead, others
 }
 
+// next is the verdict's, unless the user must know something else first.
 func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 	switch mode := r.Snapshot.Settings.Mode; {
 	case r.State == guard.StateHealthy && r.Snapshot.Traffic.Bypassed && r.Snapshot.Failed:
@@ -223,30 +214,28 @@ func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 	case r.State == guard.StateHealthy:
 		return ""
 	case r.State != guard.StateFailing && controller == cluster.NotRunning && r.DrawsTraffic():
-		return "Nothing, while no controller runs. " + diagnosis.GoForward
+		return "Nothing, while no controller runs. " + report.GoForward
 	case r.State != guard.StateFailing && controller == cluster.NotRunning:
 		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", knName, r.Revision.Name, r.Revision.Namespace)
 	case r.Snapshot.ReleaseAsked:
 		return "A release has been asked for"
 	case r.RolledBackTo() != "" && !r.Snapshot.Traffic.Bypassed && !r.Snapshot.Newest:
 		return "Nothing: it was rolled back to " + r.RolledBackTo() + ", and a newer revision has been deployed since"
-	case r.State != guard.StateFailing:
-		return r.Next()
 	case controller == cluster.NotRunning:
 		return "Kubernetes keeps trying, and no controller runs to stop it"
-	case len(r.Snapshot.Recurring) > 0:
-		return r.Next()
+	case r.State != guard.StateFailing, r.Next != "":
+		return r.Next
 	case mode != config.Enforce && r.Snapshot.Settings.ModeSource() != config.Assumed:
 		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)
 	}
 	return "Kubernetes keeps trying. The guard is not holding it"
 }
 
-func timelineOf(r *diagnosis.Revision) []timelineEntry {
+func timelineOf(counted, uncounted []guard.Tally) []timelineEntry {
 	timeline := []timelineEntry{}
-	for i, t := range slices.Concat(r.Counted, r.Uncounted) {
+	for i, t := range slices.Concat(counted, uncounted) {
 		t.First, t.Last = toSecond(t.First), toSecond(t.Last)
-		timeline = append(timeline, timelineEntry{Tally: t, Counted: i < len(r.Counted)})
+		timeline = append(timeline, timelineEntry{Tally: t, Counted: i < len(counted)})
 	}
 	slices.SortStableFunc(timeline, func(a, b timelineEntry) int { return cmp.Or(a.First.Compare(b.First), a.Last.Compare(b.Last)) })
 	return timeline

@@ -96,8 +96,8 @@ func (s *story) verdict(plugin string, now time.Time) (rows [][]screen.Cell) {
 	}
 	field("Next:", s.Next)
 	field("Debug:", s.Debug)
-	if s.reported != s.Message {
-		field("Reported:", s.reported)
+	if s.GatedPods > 0 {
+		field("Gated:", count(s.GatedPods, "new pod")+" waiting at the guard's scheduling gate, on no node")
 	}
 	field("Now:", s.revisionStatus.ready()+" pods Ready; "+s.servingVerdict())
 	return rows

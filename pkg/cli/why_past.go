@@ -8,6 +8,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/history"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
@@ -21,13 +22,13 @@ type lastDay struct {
 }
 
 // lastDayOf returns nil if nothing failed.
-func lastDayOf(r *diagnosis.Revision) *lastDay {
-	tallies := ledger.Merge(r.LastDay.Failures)
+func lastDayOf(r *diagnosis.Revision, now time.Time) *lastDay {
+	tallies := ledger.Merge(r.FailuresSince(now.Add(-history.Span)))
 	if len(tallies) == 0 {
 		return nil
 	}
 	return &lastDay{
-		Failures: diagnosis.Total(tallies), Cause: failure.Lead(tallies), Message: failure.Describe(tallies),
+		Failures: ledger.Total(tallies), Cause: failure.Lead(tallies), Message: failure.Describe(tallies),
 		First: toSecond(slices.MinFunc(tallies, func(a, b guard.Tally) int { return a.First.Compare(b.First) }).First),
 		Last:  toSecond(slices.MaxFunc(tallies, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) }).Last),
 	}

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
@@ -36,15 +35,8 @@ func TestWhyTellsWhatTheGuardDidAndUnderWhichSettings(t *testing.T) {
 	w := newWorld(t)
 	w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.ConfigName}, Data: map[string]string{"max-failures": "8"}})
 	w.revision("app-1", held(guard.StateStopped), annotated(guard.AnnotationPrefix+"retry-delay", "9s"), annotated(guard.AnnotationPrefix+"max-restarts", "many"))
-	w.run("why", "app-1").ok("is stopped: OutOfCPU", "Blame: The node", "Next: Retry 3 at", "Retrying Retry 2: handed back", "Stopped Scaled to zero", "!Reported:",
+	w.run("why", "app-1").ok("is stopped: OutOfCPU", "Blame: The node", "Next: Retry 3 at",
 		"max-failures ConfigMap 8", "retry-delay annotation 9s", "max-restarts default 5", `max-restarts: bad value "many"`)
-
-	w.event("Revision", "app-1", 0, guard.Component, "WriteFailed", "the webhook is down")
-	w.event("Revision", "app-1", time.Minute, guard.Component, "Stopped", "Scaled to zero: all the facts again", "Scaled to zero")
-	w.event("Revision", "other-1", 0, guard.Component, "Capped", "")
-	w.event("Revision", "app-1", 0, "revision-controller", "InternalError", "")
-	w.run("why", "app-1").ok("WriteFailed the webhook is down", "Stopped Scaled to zero Settings", "autoscaler "+moment(start.Add(time.Minute), now())+" Stopped Scaled to zero Settings",
-		"!facts again", "!Capped", "!InternalError")
 
 	w.stopController()
 	w.runAs("kubectl-revision-guard.exe", "why", "app-1").ok("kubectl revision guard release app-1 -n demo --force", "!Next: Retry")
@@ -63,18 +55,6 @@ func TestWhyTakesAServiceOrARevision(t *testing.T) {
 	w.run("why", "a,b").fails(`no revision or service named "a,b"`)
 	w.run("why", "demo/app").fails("the namespace with -n")
 	w.run("why").fails("name one revision or service; see kn revision guard why --help")
-}
-
-func TestWhySaysThatARetryIsOnTrial(t *testing.T) {
-	w := newWorld(t)
-	w.revision("plain-1", held(guard.StateRetrying))
-	w.revision("trial-1", held(guard.StateRetrying), func(o *hold.Objects) {
-		o.Autoscaler.Annotations[autoscaling.MinScaleAnnotationKey] = "3"
-		o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] += guard.HeldClassSuffix
-		o.Revision.Status.MarkContainerHealthyFalse("OutOfCPU", "")
-	})
-	w.run("why", "plain-1").ok("Retry 2: handed back", "!on trial")
-	w.run("why", "trial-1").ok("Retry 2: on trial", ", on trial with 1 replica", "!handed back")
 }
 
 func TestWhyExplainsPodsThatWait(t *testing.T) {

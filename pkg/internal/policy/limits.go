@@ -51,6 +51,12 @@ func allowance(s Snapshot) int {
 	}
 }
 
+// CrashLoops reports whether a container has failed again after max-restarts. That alone holds only a
+// revision that is not established.
+func CrashLoops(s Snapshot) bool {
+	return !restartLimitReached(s).IsZero()
+}
+
 func restartLimitReached(s Snapshot) (at time.Time) {
 	for _, crash := range s.Pods.Crashes {
 		if pastRestartLimit(s, crash) {

@@ -73,13 +73,10 @@ func causesOf(s policy.Snapshot, d policy.Decision, slow []guard.Tally) []guard.
 
 // dryRun keeps the strongest action of a trouble, and notes when the revision has got over it unaided.
 func dryRun(s policy.Snapshot, d policy.Decision, now time.Time) *v1alpha1.DryRun {
-	strength := func(a v1alpha1.Action) int {
-		return slices.Index([]v1alpha1.Action{v1alpha1.ActionSteer, v1alpha1.ActionCap, v1alpha1.ActionStop, v1alpha1.ActionRollBack}, a)
-	}
 	earlier, would := s.Stored.DryRun.DeepCopy(), d.Step.Withheld()
 	over := earlier == nil || earlier.RecoveredAt != nil
 	switch {
-	case would != "" && (over || strength(would) > strength(earlier.Action)):
+	case would != "" && (over || would.StrongerThan(earlier.Action)):
 		return &v1alpha1.DryRun{Action: would, Time: metav1.NewTime(now), ForGood: d.ForGood}
 	case over:
 	case d.Record != nil:

@@ -5,6 +5,8 @@
 package v1alpha1
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -144,3 +146,9 @@ const (
 	ActionStop     Action = "stop"
 	ActionRollBack Action = "roll-back"
 )
+
+// StrongerThan goes by that order. Any action is stronger than none.
+func (a Action) StrongerThan(other Action) bool {
+	order := []Action{ActionSteer, ActionCap, ActionStop, ActionRollBack}
+	return slices.Index(order, a) > slices.Index(order, other)
+}

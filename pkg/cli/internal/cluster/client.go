@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 	"knative.dev/serving/pkg/client/clientset/versioned"
@@ -30,7 +32,7 @@ const (
 	// RequestTimeout applies to each request for which the user has set none.
 	RequestTimeout = 15 * time.Second
 
-	qps, burst = 100, 200
+	qps, burst = 300, 600
 	// clockSlack is the error in an HTTP date: its rounding, and the answer's way here.
 	clockSlack = 3 * time.Second
 )
@@ -38,6 +40,8 @@ const (
 // Client reaches one cluster.
 type Client struct {
 	hold.Clients
+	// Metadata lists names and labels. Watcher is the same with no timeout, which a watch outlasts.
+	Metadata, Watcher metadata.Interface
 	// KnativeNamespace is where the guard is taken to be. With Search, GuardNamespace may correct it.
 	KnativeNamespace string
 	Search           bool
@@ -45,12 +49,12 @@ type Client struct {
 	// Clock is this machine's.
 	Clock func() time.Time
 
-	// untimed is for watches, which outlast any request's timeout. It is nil with fake clients.
-	untimed *rest.Config
 	// skew is how far the API server's clock is ahead of this one.
 	skew  atomic.Int64
 	mu    sync.Mutex
 	notes []string
+	// missed is the first read that failed for another reason than a missing right.
+	missed error
 }
 
 // New makes a client, and no request.
@@ -62,14 +66,20 @@ func New(config *rest.Config, knativeNamespace string) (*Client, error) {
 		config.Timeout = RequestTimeout
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, &c.skew} })
-	c.untimed = rest.CopyConfig(config)
-	c.untimed.Timeout = 0
+	untimed := rest.CopyConfig(config)
+	untimed.Timeout = 0
 
 	var err error
 	if c.Kube, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
 	if c.Dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if c.Watcher, err = metadata.NewForConfig(untimed); err != nil {
 		return nil, err
 	}
 	c.Serving, err = versioned.NewForConfig(config)
@@ -123,7 +133,14 @@ func (c *Client) Notes() []string {
 func (c *Client) ClearNotes() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.notes = nil
+	c.notes, c.missed = nil, nil
+}
+
+// Missed returns the error of a read that may work next time, if any has failed since ClearNotes.
+func (c *Client) Missed() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.missed
 }
 
 // without notes a read that failed, and what is missing for it.
@@ -134,6 +151,9 @@ func (c *Client) without(err error, action, loss string) {
 		c.Note("you may not %s, so %s", action, loss)
 	default:
 		c.Note("%v, so %s", failed(action, err), loss)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.missed = cmp.Or(c.missed, failed(action, err))
 	}
 }
 

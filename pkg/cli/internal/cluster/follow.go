@@ -1,132 +1,186 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/watch"
+	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 )
 
 const (
-	// lookInterval is the least time between two looks. A storm makes hundreds of changes a second.
-	lookInterval = 200 * time.Millisecond
-	// syncCheck is how often the informers, not the cluster, are asked whether their first list is in.
-	syncCheck = 10 * time.Millisecond
+	// A storm makes hundreds of changes a second. The pause after a look is lookInterval, or restFactor
+	// times as long as the look took.
+	lookInterval = 500 * time.Millisecond
+	restFactor   = 3
+	// reconnectDelay is the wait after a watch has ended.
+	reconnectDelay = time.Second
+)
+
+var (
+	podResource      = corev1.SchemeGroupVersion.WithResource("pods")
+	revisionResource = servingv1.SchemeGroupVersion.WithResource("revisions")
+	serviceResource  = servingv1.SchemeGroupVersion.WithResource("services")
 )
 
 // ErrSeenEnough is what a look returns to end Follow with no error.
 var ErrSeenEnough = errors.New("seen enough")
 
-// View is a selection at one moment. Its objects are shared with later views, and must not be changed.
-type View struct {
-	// Subjects are in the order of namespace and name. A failed pod that has been deleted since the
-	// last view is still among them, this once.
-	Subjects []diagnosis.Subject
-	// Service and Configuration are those of the selection's service, if it has one and they exist.
-	Service       *servingv1.Service
-	Configuration *servingv1.Configuration
-	// Lost is set while a watch is broken, and the view may be behind. Follow keeps reconnecting.
-	Lost error
-	// Refused is set if the user may not watch pods, Deployments or PodAutoscalers. A note says so too.
-	Refused error
+// A Source is some objects whose changes call for a look.
+type Source struct {
+	resource schema.GroupVersionResource
+	only     metav1.ListOptions
 }
 
-// Follow watches what a selection stands for, revisions that are made later included. It calls look
-// at once, after changes, and at the time that look last returned, unless that is zero. It ends with
-// look's error or the context's, or if the cluster cannot be read at the start.
-func (c *Client) Follow(ctx context.Context, s Selection, look func(View) (again time.Time, err error)) error {
-	m, err := c.newMirror(s)
-	if err != nil {
-		return err
+// Sources are the published verdicts of a selection, its Revisions and, if asked, its pods. Whatever
+// else bears on a verdict shows in one of these.
+func (s Selection) Sources(pods bool) []Source {
+	own, family := metav1.ListOptions{LabelSelector: s.labels}, metav1.ListOptions{}
+	if s.Service != "" {
+		family = own
+	} else if len(s.Revisions) == 1 && s.labels != serving.RevisionUID {
+		family.FieldSelector = named(s.Revisions[0].Name)
 	}
+	sources := []Source{{v1alpha1.Resource, own}, {revisionResource, family}}
+	if s.Service != "" {
+		sources = append(sources, Source{serviceResource, metav1.ListOptions{FieldSelector: named(s.Service)}})
+	}
+	if pods {
+		sources = append(sources, Source{podResource, own})
+	}
+	return sources
+}
+
+// Look reads the cluster anew, so a watch that stalls can delay it, and never mislead it. changed is
+// false if only its time has come. lost is set while a watch is broken. It returns when to call it
+// next if nothing changes, or zero.
+type Look func(changed bool, lost error) (again time.Time, err error)
+
+// Follow calls look at once, and after changes. It ends with look's error or the context's, or if a
+// source cannot be watched at the start.
+func (c *Client) Follow(ctx context.Context, namespace string, sources []Source, look Look) error {
 	ctx, stop := context.WithCancel(ctx)
-	var informers sync.WaitGroup
-	defer informers.Wait()
+	var watches sync.WaitGroup
+	defer watches.Wait()
 	defer stop()
 
-	changes := make(chan struct{}, 1)
-	changed := func() {
-		select {
-		case changes <- struct{}{}:
-		default:
-		}
-	}
-	for _, source := range m.sources() {
-		if _, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(any) { changed() },
-			UpdateFunc: func(_, _ any) { changed() },
-			DeleteFunc: func(item any) { m.deleted(item); changed() },
-		}); err != nil {
-			return err
-		}
-		informers.Go(func() { source.run(ctx, changed) })
-	}
-	if err := wait.PollUntilContextCancel(ctx, syncCheck, true, func(context.Context) (bool, error) { return m.listed(), nil }); err != nil {
-		return err
-	}
-
-	for first := true; ; first = false {
-		view, err := c.view(m)
+	f := follower{Client: c, namespace: namespace, changes: make(chan struct{}, 1), lost: map[Source]error{}}
+	for _, source := range sources {
+		stream, err := f.open(ctx, source)
 		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil:
+		case err == nil:
+			watches.Go(func() { f.keepWatching(ctx, source, stream) })
+		case source.resource == v1alpha1.Resource && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
+			// The look tells of that, and goes by the pods.
+		default:
 			return err
-		case first && view.Lost != nil:
-			return view.Lost
 		}
-		again, err := look(view)
+	}
+	for changed := true; ctx.Err() == nil; {
+		began := time.Now()
+		again, err := look(changed, f.failure())
 		if errors.Is(err, ErrSeenEnough) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		c.pause(ctx, changes, again)
+		changed = f.pause(ctx, max(lookInterval, restFactor*time.Since(began)), again)
+	}
+	return ctx.Err()
+}
+
+type follower struct {
+	*Client
+	namespace string
+	changes   chan struct{}
+
+	mu   sync.Mutex
+	lost map[Source]error
+}
+
+// open starts a watch from now on. A list of one object gives the version to start from.
+func (f *follower) open(ctx context.Context, source Source) (stream watch.Interface, err error) {
+	first, options := source.only, source.only
+	first.Limit = 1
+	list, err := f.Metadata.Resource(source.resource).Namespace(f.namespace).List(ctx, first)
+	if err == nil {
+		options.ResourceVersion = list.ResourceVersion
+		stream, err = f.Watcher.Resource(source.resource).Namespace(f.namespace).Watch(ctx, options)
+	}
+	if err != nil {
+		return nil, failed(fmt.Sprintf("watch %s %s", source.resource.Resource, In(f.namespace)), err)
+	}
+	return stream, nil
+}
+
+func (f *follower) keepWatching(ctx context.Context, source Source, stream watch.Interface) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		var err error
+		if stream == nil {
+			stream, err = f.open(ctx, source)
+			f.report(source, err)
+		}
+		if err != nil {
+			return
+		}
+		defer context.AfterFunc(ctx, stream.Stop)()
+		for range stream.ResultChan() {
+			f.report(source, nil)
+		}
+		stream = nil
+	}, reconnectDelay)
+}
+
+func (f *follower) report(source Source, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lost[source] = err
+	select {
+	case f.changes <- struct{}{}:
+	default:
 	}
 }
 
-func (c *Client) pause(ctx context.Context, changes <-chan struct{}, until time.Time) {
+func (f *follower) failure() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return cmp.Or(slices.Collect(maps.Values(f.lost))...)
+}
+
+// pause reports whether a change has ended it.
+func (f *follower) pause(ctx context.Context, least time.Duration, until time.Time) bool {
 	var due <-chan time.Time
 	if !until.IsZero() {
-		due = time.After(until.Sub(c.Now()))
+		due = time.After(until.Sub(f.Now()))
 	}
 	select {
 	case <-ctx.Done():
-	case <-time.After(lookInterval):
+	case <-time.After(least):
 	}
 	select {
+	case <-f.changes:
+		return true
 	case <-ctx.Done():
-	case <-changes:
 	case <-due:
 	}
+	return false
 }
 
-func (c *Client) view(m *mirror) (View, error) {
-	view := m.view()
-	for _, source := range m.sources() {
-		err, action := source.failure(), fmt.Sprintf("watch %s %s", source.kind, In(m.selection.Namespace))
-		switch {
-		case err == nil:
-		case apierrs.IsNotFound(err):
-			return View{}, errNoKnative
-		case !apierrs.IsForbidden(err):
-			view.Lost = failed(action, err)
-		case source.loss == "":
-			return View{}, failed(action, err)
-		default:
-			c.without(err, action, source.loss)
-			if source != m.events && source != m.routes {
-				view.Refused = failed(action, err)
-			}
-		}
-	}
-	return view, nil
+func named(name string) string {
+	return fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 }

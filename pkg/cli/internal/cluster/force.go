@@ -10,6 +10,7 @@ import (
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -27,16 +28,15 @@ const (
 	checkWebhook = "check that the API server and Knative's webhook are up, and run this again"
 )
 
-// Marked reports whether anything of the guard's is on a revision.
+// Marked reports whether anything of the guard's is on a revision, but for its history.
 func (c *Client) Marked(o hold.Objects) bool {
-	return c.Held(o) || o.BadRelease() || o.HasOldAnnotations() || o.Revision.Status.GetCondition(guard.ConditionPodsHealthy) != nil ||
+	return c.Held(o) || c.stored(o).State != "" || o.BadRelease() || o.HasOldAnnotations() || o.Revision.Status.GetCondition(guard.ConditionPodsHealthy) != nil ||
 		o.Revision.Status.GetCondition(guard.ConditionHeld) != nil
 }
 
-// Force does the controller's part of a release, and leaves nothing of the guard's on a revision:
-// with no controller, nobody would keep its condition true. Each revision may take up to timeout.
-// If the user has named them, all that are Releasable are released.
-func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, timeout time.Duration) []Outcome {
+// Force does the controller's part of a release, and leaves only the history: with no controller,
+// nobody would keep a verdict or a condition true. Each revision may take up to timeout.
+func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
 	outcomes := make([]Outcome, len(objects))
 	unsettled := make([]bool, len(objects))
 	for i, o := range objects {
@@ -49,7 +49,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, 
 			if !unsettled[i] {
 				return
 			}
-			wrote, err := c.handBack(ctx, objects[i], unfinished, named, timeout)
+			wrote, err := c.handBack(ctx, objects[i], unfinished, timeout)
 			switch unsettled[i] = wrote && err == nil && round < maxRounds; {
 			case err != nil:
 				outcomes[i].fail(err)
@@ -73,18 +73,18 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, 
 }
 
 // handBack tries until its writes rest on objects that were current.
-func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, named bool, timeout time.Duration) (wrote bool, err error) {
+func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, timeout time.Duration) (wrote bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for delay := pollInterval / 10; ; delay = min(2*delay, settleTime) {
-		switch o, err = c.Refresh(ctx, o); {
-		case err != nil:
+		if o, err = c.Refresh(ctx, o); err != nil {
 			return wrote, err
-		case unfinished(o):
-			err = c.erase(ctx, &o, named)
-		default:
+		}
+		pods := c.pods(ctx, selectOne(o.Revision))[podOwner{o.Revision.Namespace, o.Revision.UID}]
+		if !unfinished(o) && !slices.ContainsFunc(pods, func(p diagnosis.Pod) bool { return p.Gated() && !p.Deleting }) {
 			return wrote, nil
 		}
+		err = c.erase(ctx, &o, pods)
 		wrote = true
 		switch {
 		case apierrs.IsInternalError(err):
@@ -101,19 +101,24 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 	}
 }
 
-func (c *Client) erase(ctx context.Context, o *hold.Objects, named bool) error {
-	settings := config.Defaults()
-	settings.Mode = config.Disabled
-	snapshot := o.Snapshot(settings, c.Now())
-	snapshot.ReleaseAsked = true
-	decision := policy.Decide(snapshot, c.Now())
-	told := report.New(snapshot, decision, nil, c.Now())
-	if o.Health != nil {
-		if err := c.Publish(ctx, o, told); err != nil {
-			return err
-		}
+// erase makes the writes of a controller in the mode disabled that is asked for a release.
+func (c *Client) erase(ctx context.Context, o *hold.Objects, pods []diagnosis.Pod) error {
+	now := c.Now()
+	s := diagnosis.WithPods(o.Snapshot(config.Defaults(), now), pods, now)
+	// The history tells of a release only if there was something to release.
+	s.Settings.Mode, s.ReleaseAsked, s.ReleaseSeen = config.Disabled, true, !s.Stored.Unpaced && len(s.Stored.Avoiding) == 0
+	decision := policy.Decide(s, now)
+	told := report.New(s, decision, nil, now)
+	told.Wait, told.Health = false, nil
+
+	// With no such resource there is nothing to keep a history in.
+	if err := c.Publish(ctx, o, told); err != nil && (o.Health != nil || !apierrs.IsNotFound(err) && !apierrs.IsForbidden(err)) {
+		return err
 	}
-	if err := c.Apply(ctx, o, hold.NewPlan(snapshot, decision, told, func() []ledger.DeadPod { return c.deadPods(ctx, o) })); err != nil {
+	if err := c.letGo(ctx, o.Revision.Namespace, decision.Pods); err != nil {
+		return err
+	}
+	if err := c.Apply(ctx, o, hold.NewPlan(s, decision, told, func() []ledger.DeadPod { return c.deadPods(o, pods) })); err != nil {
 		return err
 	}
 	if o.BadRelease() {
@@ -122,9 +127,8 @@ func (c *Client) erase(ctx context.Context, o *hold.Objects, named bool) error {
 	return nil
 }
 
-func (c *Client) deadPods(ctx context.Context, o *hold.Objects) []ledger.DeadPod {
+func (c *Client) deadPods(o *hold.Objects, pods []diagnosis.Pod) []ledger.DeadPod {
 	var book ledger.Ledger
-	pods := c.pods(ctx, selectOne(o.Revision))[podOwner{o.Revision.Namespace, o.Revision.UID}]
 	for i := range pods {
 		book.Observe(&pods[i].Pod, ledger.Sighting{Now: c.Now()})
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 )
 
@@ -27,6 +28,40 @@ const (
 	NotRunning Liveness = "not-running"
 	Unknown    Liveness = "unknown"
 )
+
+// Guard is what bears on every revision's verdict.
+type Guard struct {
+	Controller Liveness
+	// Settings are the cluster's. They are marked as assumed unless SettingsRead.
+	Settings     config.Settings
+	SettingsRead bool
+	Namespaces   Namespaces
+}
+
+// Guard reads it for a namespace, or for all, and warns if no controller runs.
+func (c *Client) Guard(ctx context.Context, namespace string) (g Guard) {
+	var evidence string
+	if g.Controller, evidence = c.Controller(ctx); g.Controller == NotRunning {
+		c.Note("no Revision Guard controller is running (%s): no storm will be stopped, and no hold retried or released", evidence)
+	}
+	if g.Settings, g.SettingsRead = c.Settings(ctx); !g.SettingsRead {
+		g.Settings = g.Settings.Unread(config.FromConfigMap)
+	}
+	g.Namespaces = c.Namespaces(ctx, namespace, g.Settings)
+	return g
+}
+
+// Diagnose gives each subject its verdict. Where there is no telling whether a controller runs, one
+// that is published stands.
+func (c *Client) Diagnose(g Guard, subjects []diagnosis.Subject) []diagnosis.Revision {
+	revisions := make([]diagnosis.Revision, len(subjects))
+	for i, s := range subjects {
+		s.Namespace = g.Namespaces.Of(s.Revision.Namespace)
+		s.Watched = s.Watched && (g.Controller == Running || g.Controller == Unknown && s.Health != nil)
+		revisions[i] = diagnosis.Diagnose(s, g.Settings, c.Now())
+	}
+	return revisions
+}
 
 // GuardNamespace returns the namespace of the guard's Deployment, ConfigMap and Lease. With Search it
 // asks the guard's ClusterRoleBinding, if the user may read that.

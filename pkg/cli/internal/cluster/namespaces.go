@@ -2,13 +2,11 @@ package cluster
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 )
 
@@ -48,15 +46,6 @@ func (n Namespaces) Of(name string) *corev1.Namespace {
 		return &corev1.Namespace{}
 	}
 	return n[name]
-}
-
-// Fill returns the subjects, each with its Namespace.
-func (n Namespaces) Fill(subjects []diagnosis.Subject) []diagnosis.Subject {
-	subjects = slices.Clone(subjects)
-	for i := range subjects {
-		subjects[i].Namespace = n.Of(subjects[i].Revision.Namespace)
-	}
-	return subjects
 }
 
 // Misplaced warns of the settings that are on a Service and not on its template.

@@ -134,7 +134,7 @@ func (c *Client) lift(ctx context.Context, name string, node *corev1.Node, timeo
 
 // findNode lists, since the uninstall hook has the guard's rights, and those do not include get.
 func (c *Client) findNode(ctx context.Context, name string) (*corev1.Node, error) {
-	list, err := c.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
+	list, err := c.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: named(name)})
 	if err != nil {
 		return nil, failed("list Nodes", err)
 	}

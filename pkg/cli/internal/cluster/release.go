@@ -14,6 +14,7 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/health"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
@@ -21,8 +22,8 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// workers is how many revisions are written to at once.
-	workers = 8
+	// workers is how many requests are made at once.
+	workers = 16
 )
 
 // Result is what became of a release.
@@ -65,14 +66,20 @@ func (c *Client) Held(o hold.Objects) bool {
 	return c.holdState(o) != "" || o.ReleaseAsked()
 }
 
-// Releasable also takes in a stop that left no trace but its scale. A person may have set that
-// scale, so it is only for a revision that the user has named.
+// Releasable also takes in a revision with no hold whose pods are steered, or can no longer be. That is
+// for one that the user has named.
 func (c *Client) Releasable(o hold.Objects) bool {
-	return c.Held(o)
+	stored := c.stored(o)
+	return c.Held(o) || stored.Unpaced || len(stored.Avoiding) > 0
+}
+
+// stored is what the guard has stored of a revision, in this release's way or an earlier one's.
+func (c *Client) stored(o hold.Objects) v1alpha1.Status {
+	return o.Snapshot(config.Defaults(), c.Now()).Stored
 }
 
 func (c *Client) holdState(o hold.Objects) guard.State {
-	return o.HoldState(o.Snapshot(config.Defaults(), c.Now()).Stored.Hold)
+	return o.HoldState(c.stored(o).Hold)
 }
 
 // Release asks the controller to release each revision, and waits for it to do so.
@@ -186,9 +193,14 @@ func (c *Client) progress(ctx context.Context, before hold.Objects) (Result, err
 		return "", failed("read PodAutoscaler "+name, err)
 	}
 
-	// The old record is gone by now, whichever way the release was asked for.
-	now.Health, _ = health.In(c.Dynamic, namespace).Get(ctx, name)
-	if now.Snapshot(config.Defaults(), c.Now()).Stored.Hold != nil {
+	// The controller ends the hold before it takes the request off, so this is a new one.
+	if now.ReleaseAsked() {
+		return "", nil
+	}
+	if now.Health, err = health.In(c.Dynamic, namespace).Get(ctx, name); err != nil && !apierrs.IsNotFound(err) && !apierrs.IsForbidden(err) {
+		return "", failed("read RevisionHealth "+name, err)
+	}
+	if c.stored(now).Hold != nil {
 		return HeldAgain, nil
 	}
 	if c.Held(now) {

@@ -17,6 +17,9 @@ import (
 
 var errNoKnative = errors.New("this cluster has no Knative Serving (it does not serve " + servingv1.SchemeGroupVersion.String() + "): check --context")
 
+// NoRevisionError is that of a name that stands for none.
+type NoRevisionError struct{ error }
+
 // Selection is some revisions, and how to list what belongs to them.
 type Selection struct {
 	Revisions []*servingv1.Revision
@@ -55,7 +58,7 @@ func (c *Client) Find(ctx context.Context, namespace, target string) (Selection,
 	if err != nil {
 		return Selection{}, err
 	}
-	missing := fmt.Errorf("there is no %s named %q %s", strings.Join(kinds, " or "), name, In(namespace))
+	missing := NoRevisionError{fmt.Errorf("there is no %s named %q %s", strings.Join(kinds, " or "), name, In(namespace))}
 	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(validation.IsValidLabelValue(name)) > 0 {
 		return Selection{}, missing
 	}
@@ -80,7 +83,7 @@ func (c *Client) Find(ctx context.Context, namespace, target string) (Selection,
 		return Selection{Revisions: revisions, Namespace: namespace, Service: name, labels: labels}, nil
 	}
 	if _, err := c.Serving.ServingV1().Services(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
-		return Selection{}, fmt.Errorf("service %s has no revision, and so no pods; run: kubectl describe ksvc %[1]s -n %s", name, namespace)
+		return Selection{}, NoRevisionError{fmt.Errorf("service %s has no revision, and so no pods; run: kubectl describe ksvc %[1]s -n %s", name, namespace)}
 	}
 	return Selection{}, missing
 }
@@ -120,14 +123,20 @@ func (c *Client) listRevisions(ctx context.Context, namespace, labels string) (r
 			revisions = append(revisions, rev)
 		}
 	})
+	slices.SortFunc(revisions, byName)
+	return revisions, revisionsFailed(namespace, err)
+}
+
+func revisionsFailed(namespace string, err error) error {
 	switch {
 	case apierrs.IsNotFound(err):
-		return nil, errNoKnative
+		return errNoKnative
 	case err != nil:
-		return nil, failed("list revisions "+In(namespace), err)
+		return failed("list revisions "+In(namespace), err)
 	}
-	slices.SortFunc(revisions, func(a, b *servingv1.Revision) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	return revisions, nil
+	return nil
+}
+
+func byName(a, b *servingv1.Revision) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }

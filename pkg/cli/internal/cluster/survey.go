@@ -14,9 +14,8 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
-	"revisionguard.dev/revision-guard/pkg/internal/health"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
@@ -27,13 +26,18 @@ func (c *Client) Objects(ctx context.Context, s Selection) (objects []hold.Objec
 	if len(s.Revisions) == 0 {
 		return nil, true
 	}
+	healths, _ := c.healths(ctx, s)
+	return c.objects(ctx, s, healths)
+}
+
+func (c *Client) objects(ctx context.Context, s Selection, healths healths) (objects []hold.Objects, complete bool) {
 	options := metav1.ListOptions{LabelSelector: s.labels}
 	autoscalers := map[types.NamespacedName]*autoscalingv1alpha1.PodAutoscaler{}
 	errAutoscalers := each(ctx, c.Serving.AutoscalingV1alpha1().PodAutoscalers(s.Namespace).List, options, func(pa *autoscalingv1alpha1.PodAutoscaler) {
 		pa.ManagedFields = nil
 		autoscalers[types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}] = pa
 	})
-	c.without(errAutoscalers, "list PodAutoscalers "+In(s.Namespace), "the hold records are left out, with their counts and retry times")
+	c.without(errAutoscalers, "list PodAutoscalers "+In(s.Namespace), "a held class goes unnoticed")
 
 	deployments := map[types.NamespacedName]*appsv1.Deployment{}
 	errDeployments := each(ctx, c.Kube.AppsV1().Deployments(s.Namespace).List, options, func(d *appsv1.Deployment) {
@@ -52,7 +56,7 @@ func (c *Client) Objects(ctx context.Context, s Selection) (objects []hold.Objec
 	kin := newRelatives(slices.Concat(s.Revisions, s.siblings), routes)
 	for _, rev := range s.Revisions {
 		o := kin.of(rev)
-		o.Health, _ = health.In(c.Dynamic, rev.Namespace).Get(ctx, rev.Name)
+		o.Health = healths[nameOf(rev)]
 		o.Autoscaler = autoscalers[types.NamespacedName{Namespace: rev.Namespace, Name: rev.Name}]
 		o.Deployment = deployments[types.NamespacedName{Namespace: rev.Namespace, Name: hold.DeploymentName(rev.Name)}]
 		objects = append(objects, o.Owned())
@@ -60,22 +64,30 @@ func (c *Client) Objects(ctx context.Context, s Selection) (objects []hold.Objec
 	return objects, errAutoscalers == nil && errDeployments == nil
 }
 
-// Survey reads all that a diagnosis rests on. It reads the Events of pods only in namespaces where
-// a pod is curious about them.
-func (c *Client) Survey(ctx context.Context, s Selection, curious func(*diagnosis.Pod) bool) []diagnosis.Subject {
+// Survey reads all that belongs to the revisions of a selection, with their pods.
+func (c *Client) Survey(ctx context.Context, s Selection) []diagnosis.Subject {
+	return c.survey(ctx, s, true)
+}
+
+// survey reads the Events of pods only in namespaces where they may name a cause.
+func (c *Client) survey(ctx context.Context, s Selection, withPods bool) []diagnosis.Subject {
 	if len(s.Revisions) == 0 {
 		return nil
 	}
-	// Pods come first: one that is pruned before the records are read is counted in them.
-	pods := c.pods(ctx, s)
-	objects, _ := c.Objects(ctx, s)
+	// Pods come first: one that is pruned before the verdicts are read is counted in them.
+	var pods map[podOwner][]diagnosis.Pod
+	if withPods {
+		pods = c.pods(ctx, s)
+	}
+	healths, read := c.healths(ctx, s)
+	objects, _ := c.objects(ctx, s, healths)
 
 	wanted, namespaces := sets.New[types.UID](), sets.New[string]()
 	subjects := make([]diagnosis.Subject, len(objects))
 	for i, o := range objects {
-		subjects[i] = diagnosis.Subject{Objects: o, Pods: pods[podOwner{o.Revision.Namespace, o.Revision.UID}]}
+		subjects[i] = diagnosis.Subject{Objects: o, Pods: pods[podOwner{o.Revision.Namespace, o.Revision.UID}], Watched: read}
 		for j := range subjects[i].Pods {
-			if pod := &subjects[i].Pods[j]; curious(pod) {
+			if pod := &subjects[i].Pods[j]; pod.Vague() {
 				wanted.Insert(pod.UID)
 				namespaces.Insert(pod.Namespace)
 			}
@@ -119,11 +131,16 @@ func (c *Client) pods(ctx context.Context, s Selection) map[podOwner][]diagnosis
 	return pods
 }
 
-// GuardEvents reads the guard's Events on the revisions of a namespace.
-func (c *Client) GuardEvents(ctx context.Context, namespace string) (events []corev1.Event) {
-	err := c.eachEvent(ctx, namespace, fields.Set{"source": guard.Component}, func(e *corev1.Event) { events = append(events, *e) })
-	c.without(err, "list Events "+In(namespace), "only the guard's latest steps are shown")
-	return events
+// ReadyPods counts those of revisions, by node.
+func (c *Client) ReadyPods(ctx context.Context, namespace string) map[string]int {
+	counts := map[string]int{}
+	err := each(ctx, c.Kube.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: serving.RevisionUID}, func(pod *corev1.Pod) {
+		if p := failure.Inspect(pod); p.Ready && !p.Deleting && ledger.Counts(pod) {
+			counts[p.Node]++
+		}
+	})
+	c.without(err, "list pods "+In(namespace), "the Ready pods are left out")
+	return counts
 }
 
 func (c *Client) eachEvent(ctx context.Context, namespace string, selector fields.Set, visit func(*corev1.Event)) error {

@@ -8,6 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
 // FindRelease selects what to follow after a deploy. Unlike Find, it prefers a service to a revision
@@ -26,4 +29,53 @@ func (c *Client) FindRelease(ctx context.Context, namespace, target string) (Sel
 		}
 	}
 	return c.Find(ctx, namespace, target)
+}
+
+// Release is what FindRelease has selected, at one moment.
+type Release struct {
+	// Subject is nil while there is no revision to judge. Refusal is then Knative's reason, if it has one.
+	Subject *diagnosis.Subject
+	Refusal string
+	// Service is nil unless one was selected.
+	Service *servingv1.Service
+}
+
+// ReadRelease fails with NotFound once the service, or the revision that was named, is deleted.
+func (c *Client) ReadRelease(ctx context.Context, s Selection) (r Release, err error) {
+	knative, gone := c.Serving.ServingV1(), apierrs.NewNotFound(serviceResource.GroupResource(), s.Service)
+	var config *servingv1.Configuration
+	labels := s.labels
+	if s.Service == "" {
+		labels = sameConfiguration(s.Revisions[0])
+	} else {
+		if r.Service, err = knative.Services(s.Namespace).Get(ctx, s.Service, metav1.GetOptions{}); err != nil {
+			return Release{}, failed("read services "+In(s.Namespace), err)
+		} else if r.Service.DeletionTimestamp != nil {
+			return Release{}, gone
+		}
+		if config, err = knative.Configurations(s.Namespace).Get(ctx, s.Service, metav1.GetOptions{}); apierrs.IsNotFound(err) {
+			config = nil
+		} else if err != nil {
+			return Release{}, failed("read configurations "+In(s.Namespace), err)
+		}
+	}
+	family, err := c.listRevisions(ctx, s.Namespace, labels)
+	if err != nil {
+		return Release{}, err
+	}
+
+	var rev *servingv1.Revision
+	if s.Service != "" {
+		rev, r.Refusal = diagnosis.Newest(r.Service, config, family)
+	} else if i := slices.IndexFunc(family, func(rev *servingv1.Revision) bool { return rev.UID == s.Revisions[0].UID }); i >= 0 {
+		rev = family[i]
+	} else {
+		return Release{}, gone
+	}
+	if rev != nil {
+		one := selectOne(rev)
+		one.siblings = slices.DeleteFunc(family, func(other *servingv1.Revision) bool { return other == rev })
+		r.Subject = &c.Survey(ctx, one)[0]
+	}
+	return r, nil
 }

@@ -10,9 +10,11 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -64,8 +66,6 @@ const (
 type Gate struct {
 	// Stable is how long the revision must be Ready with no counted failure.
 	Stable time.Duration
-	// Unguarded is true if no controller runs.
-	Unguarded bool
 	// AllowUntested lets time pass for a revision that has had no Ready pod.
 	AllowUntested bool
 
@@ -125,14 +125,13 @@ func (g Gate) JudgeMissing(refused bool, now time.Time) (Gate, Verdict) {
 func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	first := g.revision != r.Revision.UID
 	if first {
-		g = Gate{Stable: g.Stable, Unguarded: g.Unguarded, AllowUntested: g.AllowUntested, revision: r.Revision.UID, unproven: r.State != guard.StateHealthy}
+		g = Gate{Stable: g.Stable, AllowUntested: g.AllowUntested, revision: r.Revision.UID, unproven: r.State != guard.StateHealthy}
 	}
 	seen := r.occurrences()
 	if first {
 		g.seen = seen
 	}
-	news := seen.Difference(g.seen)
-	failedAnew := news.Len() > 0
+	failedAnew := !g.seen.IsSuperset(seen)
 	g.seen, g.causes = seen, r.latestCauses(g.causes)
 	serves := r.hasReadyPod()
 	g.served = g.served || serves
@@ -156,7 +155,7 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	}
 	v.CalmSince = g.calmSince
 
-	if doom, grace := g.doomOf(r, news); doom != "" {
+	if doom, grace := g.doomOf(r, failedAnew, now); doom != "" {
 		if v.Obstacle == ObstacleNone {
 			// A crash loop can be Ready for a moment, and no pass is coming.
 			v.Obstacle = ObstacleFailing
@@ -176,7 +175,7 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 
 func (g Gate) obstacle(r *Revision) Obstacle {
 	switch {
-	case r.Snapshot.Stored.Hold.Held() || r.Snapshot.ClassHeld:
+	case r.Hold.Held() || r.Snapshot.ClassHeld:
 		return ObstacleHeld
 	case r.failsNow():
 		return ObstacleFailing
@@ -194,10 +193,10 @@ func (g Gate) obstacle(r *Revision) Obstacle {
 }
 
 // doomOf returns the failure that the revision shows, if any, and how long it must show.
-func (g Gate) doomOf(r *Revision, news sets.Set[occurrence]) (Outcome, time.Duration) {
-	s, record := r.Snapshot, r.Snapshot.Stored.Hold
+func (g Gate) doomOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time.Duration) {
+	s, record := r.Snapshot, r.Hold
 	var grace time.Duration
-	if s.Settings.Mode == config.Enforce && !g.Unguarded && !record.Held() {
+	if s.Settings.Mode == config.Enforce && r.Published && !record.Held() {
 		grace = guardGrace
 	}
 	switch {
@@ -209,13 +208,13 @@ func (g Gate) doomOf(r *Revision, news sets.Set[occurrence]) (Outcome, time.Dura
 		return "", 0
 	case record.Held() && record.Replicas == 0 && record.RetryAt.IsZero():
 		return OutcomeStopped, 0
-	case g.doom == OutcomeCrashLoop, r.crashLoops(news):
+	case g.doom == OutcomeCrashLoop, r.crashLoops(failedAnew):
 		return OutcomeCrashLoop, grace
-	case r.HoldState(s.Stored.Hold) != "":
+	case r.HoldState(record) != "":
 		// The guard has a retry planned or under way, whatever Knative says.
 		return "", 0
-	case r.storms():
-		return OutcomeStorm, grace
+	case r.storms(now):
+		return OutcomeStorm, 0
 	case r.givenUp():
 		return OutcomeFailed, knativeGrace
 	default:
@@ -255,7 +254,7 @@ func (r *Revision) occurrences() sets.Set[occurrence] {
 
 // latestCauses keeps those of an earlier look if their pods are gone, but not a block that has ended.
 func (r *Revision) latestCauses(before []guard.Tally) []guard.Tally {
-	if len(r.Counted) == 0 {
+	if len(r.Causes) == 0 {
 		if down := r.downAfterExit(); len(down) > 0 {
 			return down
 		}
@@ -263,24 +262,11 @@ func (r *Revision) latestCauses(before []guard.Tally) []guard.Tally {
 			return failure.EffectOf(t.Cause) == failure.Blocks && len(r.Snapshot.Pods.Live) > 0
 		})
 	}
-	// One look dates only the last exit of a pod that has served, and max-restarts goes by them all.
-	causes := slices.Clone(r.Counted)
-	for i, t := range causes {
-		var exits int32
-		for j := range r.Pods {
-			for _, f := range r.Pods[j].Failures {
-				if f.Cause == t.Cause && f.Variant == t.Variant && f.Node == t.Node {
-					exits += f.Exit
-				}
-			}
-		}
-		causes[i].Count = max(t.Count, exits)
-	}
-	return causes
+	return r.Causes
 }
 
 func (r *Revision) hasReadyPod() bool {
-	return slices.ContainsFunc(r.Snapshot.Pods.Live, func(p ledger.LivePod) bool { return p.Ready })
+	return r.Snapshot.ReadyPods() > 0
 }
 
 func (r *Revision) lostReadiness() bool {
@@ -306,32 +292,27 @@ func (r *Revision) downAfterExit() (down []guard.Tally) {
 }
 
 // crashLoops lets a pod be that is up again after its restarts, until it exits once more.
-func (r *Revision) crashLoops(news sets.Set[occurrence]) bool {
-	limit, record := r.Snapshot.Settings.MaxRestarts, r.Snapshot.Stored.Hold
-	if limit == 0 {
-		return false
-	}
+func (r *Revision) crashLoops(failedAnew bool) bool {
 	// The stop has removed the pods, and only max-restarts stops a revision none of whose pods ended.
-	if record.Held() && !slices.ContainsFunc(record.Causes, func(t guard.Tally) bool { return failure.EffectOf(t.Cause) != failure.Restarts }) {
+	if r.Hold.Held() && !slices.ContainsFunc(r.Hold.Causes, func(t guard.Tally) bool { return failure.EffectOf(t.Cause) != failure.Restarts }) {
 		return true
 	}
-	// The restart count rises when the next run begins, and that run may be good.
-	return len(r.Snapshot.Pods.Crashes) > 0 && slices.ContainsFunc(r.Pods, func(p Pod) bool {
-		return slices.ContainsFunc(p.Failures, func(f failure.Failure) bool {
-			return int(f.Exit) > limit && r.Snapshot.Settings.Kind(f.Cause) == failure.Permanent && (!p.Ready || news.Has(occurrenceOf(&p, f)))
-		})
-	})
+	return policy.CrashLoops(r.Snapshot) && (failedAnew || len(r.downAfterExit()) > 0)
 }
 
-// storms is true of a new revision whose pods keep ending by its own fault, wherever they run.
-func (r *Revision) storms() bool {
-	s := r.Snapshot
-	hopeful := func(p ledger.LivePod) bool {
-		return p.WasReady || p.Node != "" && !slices.ContainsFunc(s.Pods.Failures, func(t guard.Tally) bool { return t.Node == p.Node })
+// storms is true of a revision that the guard would stop for good for its own fault, and does not.
+func (r *Revision) storms(now time.Time) bool {
+	if r.Blame != string(failure.BlameWorkload) || failure.EffectOf(r.Cause) != failure.Ends {
+		return false
 	}
-	return s.InitializedAt.IsZero() && s.Settings.MaxFailures > 0 && s.Pods.Ends.Permanent >= s.Settings.MaxFailures &&
-		!slices.ContainsFunc(s.Pods.Live, hopeful) &&
-		!slices.ContainsFunc(s.Pods.Failures, func(t guard.Tally) bool { return failure.BlameOf(t) != failure.BlameWorkload })
+	if r.Published {
+		d := r.standingDryRun()
+		return d != nil && d.Action == v1alpha1.ActionStop && d.ForGood
+	}
+	s := r.Snapshot
+	s.Settings.Mode = config.DryRun
+	d := policy.Decide(s, now)
+	return d.Step == policy.StepWouldStop && d.ForGood
 }
 
 // givenUp is true if Knative has failed the revision, and no pod is to come that could change that.
@@ -378,13 +359,12 @@ func (r *Revision) readySince() time.Time {
 }
 
 // lastRecorded is the time of the last failure that the guard has stored.
-func (r *Revision) lastRecorded() (last time.Time) {
-	for _, t := range slices.Concat(r.Snapshot.Stored.History.Failures, r.recorded()) {
-		if t.Last.After(last) {
-			last = t.Last
-		}
+func (r *Revision) lastRecorded() time.Time {
+	stored := r.Snapshot.Stored
+	if stored.Hold != nil {
+		return ledger.Latest(stored.Hold.CountedUntil, ledger.Last(stored.History.Failures))
 	}
-	return last
+	return ledger.Last(stored.History.Failures)
 }
 
 // latest takes a time in the future for now, since it comes from a clock that is ahead.

@@ -21,6 +21,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 func second(n int) time.Time {
@@ -213,6 +214,8 @@ func TestGate(t *testing.T) {
 				}
 				due := v.Again
 				r := Diagnose(subjectWith(traits...), config.Defaults(), second(i))
+				// A controller would have published the same.
+				r.Published = r.Snapshot.Settings.Mode != config.Disabled
 				gate, v = gate.Judge(&r, second(i))
 				if gate.doom != "" && v.Obstacle == ObstacleNone {
 					t.Errorf("At %d it promises a pass, and is about to fail", i)
@@ -243,13 +246,13 @@ func TestGateRemembersWhatFailed(t *testing.T) {
 		{"a blocked pod", blocked, failure.Unschedulable, 1},
 		{"which is then removed", atZero, failure.Unschedulable, 1},
 		{"a pod that is not blocked", withPod(failure.Pod{UID: "starting"}), "", 0},
-		{"all the exits of one that has served", served, failure.CrashLoop, 3},
+		{"the last exit of one that has long served", served, failure.CrashLoop, 1},
 		{"one in back-off, though another is stable", func(s *Subject) { serves(-40)(s); crashed(1, -60)(s) }, failure.CrashLoop, 2},
 		{"which is then replaced", withPod(failure.Pod{UID: "starting"}), failure.CrashLoop, 2},
 	} {
 		var v Verdict
 		r := Diagnose(subjectWith(look.pods), config.Defaults(), second(i))
-		if gate, v = gate.Judge(&r, second(i)); failure.Lead(v.Causes) != look.cause || Total(v.Causes) != look.count {
+		if gate, v = gate.Judge(&r, second(i)); failure.Lead(v.Causes) != look.cause || ledger.Total(v.Causes) != look.count {
 			t.Errorf("%s: got %+v", look.what, v.Causes)
 		}
 	}
@@ -293,7 +296,7 @@ func TestNewestIsNeverThePreviousRevision(t *testing.T) {
 		o.service.Status.LatestCreatedRevisionName, o.config.Status.LatestCreatedRevisionName = "app-1", "app-1"
 		tc.edit(o)
 		previous := subjectWith(func(s *Subject) { s.Revision.Labels = map[string]string{serving.ConfigurationGenerationLabelKey: "0"} })
-		if newest, refusal := Newest(o.service, o.config, []Subject{previous}); (newest != nil) != tc.found || (refusal != "") != tc.refused {
+		if newest, refusal := Newest(o.service, o.config, []*servingv1.Revision{previous.Revision}); (newest != nil) != tc.found || (refusal != "") != tc.refused {
 			t.Errorf("%s: found %v, with the refusal %q", name, newest != nil, refusal)
 		}
 	}

@@ -22,7 +22,7 @@ const (
 // Newest returns the revision of a Service's present template. It returns nil until each object on
 // the way there has caught up, since each names the previous revision until then. refusal is set if
 // Knative cannot make the revision.
-func Newest(service *servingv1.Service, config *servingv1.Configuration, subjects []Subject) (newest *Subject, refusal string) {
+func Newest(service *servingv1.Service, config *servingv1.Configuration, revisions []*servingv1.Revision) (newest *servingv1.Revision, refusal string) {
 	status := service.Status
 	passedOn := status.GetCondition(servingv1.ServiceConditionConfigurationsReady)
 	switch {
@@ -36,8 +36,7 @@ func Newest(service *servingv1.Service, config *servingv1.Configuration, subject
 		config.Status.LatestCreatedRevisionName != status.LatestCreatedRevisionName:
 		return nil, ""
 	}
-	i := slices.IndexFunc(subjects, func(s Subject) bool {
-		rev := s.Revision
+	i := slices.IndexFunc(revisions, func(rev *servingv1.Revision) bool {
 		if rev.Name != status.LatestCreatedRevisionName {
 			return false
 		} else if chosen := service.Spec.Template.Name; chosen != "" {
@@ -49,5 +48,5 @@ func Newest(service *servingv1.Service, config *servingv1.Configuration, subject
 	if i < 0 {
 		return nil, ""
 	}
-	return &subjects[i], ""
+	return revisions[i], ""
 }

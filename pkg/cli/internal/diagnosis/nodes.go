@@ -77,8 +77,8 @@ func StatusOf(node *corev1.Node) NodeStatus {
 }
 
 // Nodes lists the nodes that have failures, a quarantine or trouble of their own, the most failures
-// first. The failures are those since a time, and the pods that are blocked now.
-func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map[string]*Quarantine, since, now time.Time) []Node {
+// first. The failures are those of the histories since a time.
+func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map[string]*Quarantine, readyPods map[string]int, since time.Time) []Node {
 	byName := map[string]*Node{}
 	node := func(name string) *Node {
 		if byName[name] == nil {
@@ -91,7 +91,7 @@ func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map
 	}
 	for i := range revisions {
 		seen := map[string]bool{}
-		for _, t := range slices.Concat(revisions[i].FailuresSince(since, now), revisions[i].Snapshot.Pods.Blocked) {
+		for _, t := range revisions[i].FailuresSince(since) {
 			n := node(t.Node)
 			n.add(t)
 			if !seen[t.Node] {
@@ -99,13 +99,8 @@ func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map
 				n.Revisions++
 			}
 		}
-		for _, name := range BlamedNodes(revisions[i].Counted) {
+		for _, name := range BlamedNodes(revisions[i].Causes) {
 			node(name).current = true
-		}
-		for _, pod := range revisions[i].Snapshot.Pods.Live {
-			if pod.Ready {
-				node(pod.Node).ReadyPods++
-			}
 		}
 	}
 	delete(byName, "")
@@ -113,6 +108,7 @@ func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map
 	nodes := []Node{}
 	for n := range maps.Values(byName) {
 		if s := n.Status; n.Failures > 0 || n.Quarantine != nil || s != nil && (!s.Ready || s.Cordoned || len(s.Pressure) > 0) {
+			n.ReadyPods = readyPods[n.Name]
 			slices.SortFunc(n.Causes, func(a, b CauseCount) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Cause, b.Cause)) })
 			nodes = append(nodes, *n)
 		}

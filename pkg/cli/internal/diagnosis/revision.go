@@ -1,8 +1,9 @@
-// Package diagnosis puts the controller's judgement together for one look at a revision, where the
-// controller has a history. It is pure: no client, no clock.
+// Package diagnosis puts a revision's verdict beside what its objects and pods show. It is pure: no
+// client, no clock.
 package diagnosis
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,85 +20,82 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
-// Subject is a revision with all that could be read of it.
+// StateDeleted is that of a revision of which only the history is left.
+const StateDeleted guard.State = "deleted"
+
+// Subject is a revision with all that was read of it.
 type Subject struct {
 	hold.Objects
 	Pods []Pod
+	// Watched is true if a controller runs, and what it has published could be read.
+	Watched bool
+	// Deleted is true if the Revision only stands in for one, with the name and labels of its RevisionHealth.
+	Deleted bool
 }
 
-// Revision is what a Subject comes to.
+// Revision is a Subject with its verdict.
 type Revision struct {
 	Subject
-	State guard.State
-	// Cause is empty if the revision is healthy.
-	Cause    guard.Cause
+	v1alpha1.Status
+	// Published is false if the verdict is the plugin's own.
+	Published bool
+	// Snapshot says what the objects and the pods show at this moment.
 	Snapshot policy.Snapshot
-	// Causes are the failures that the guard reports.
-	Causes []guard.Tally
-	// Counted also has those that a hold's record has yet to take in.
-	Counted []guard.Tally
-	// Uncounted are the other failures that pods still show: benign, cleared or out of the window.
-	Uncounted []guard.Tally
-	// Problems are the annotations that the guard ignores, and why.
-	Problems []string
-	// LastDay is its history, with the failures that have yet to be stored.
-	LastDay           guard.History
-	FailuresPerMinute float64
-
-	// decision is the one that the objects stand under, not the controller's next.
-	decision policy.Decision
-	now time.Time
 }
 
-// Diagnose judges a revision under the cluster's settings.
+// Diagnose takes the controller's verdict. Where there is none, it makes one with the controller's code.
 func Diagnose(subject Subject, cluster config.Settings, now time.Time) Revision {
-	r := Revision{Subject: subject, Snapshot: subject.Snapshot(cluster, now)}
+	s := WithPods(subject.Snapshot(cluster, now), subject.Pods, now)
 	if subject.Namespace == nil {
-		r.Snapshot.Settings = r.Snapshot.Settings.Unread(config.FromNamespace)
+		s.Settings = s.Settings.Unread(config.FromNamespace)
 	}
-	for _, warning := range r.Snapshot.Warnings {
-		r.Problems = append(r.Problems, warning.Message)
-	}
-	record, reported := r.Snapshot.Stored.Hold, r.Snapshot.Reported
-	r.State = subject.HoldState(record)
-	r.Snapshot = withPods(r.Snapshot, subject.Pods, now)
-	r.decision = policy.Decision{Record: record}
-	r.Causes = report.Judge(r.Snapshot, r.decision, now).Causes
-	r.now = now
-	r.LastDay, r.FailuresPerMinute = report.History(r.Snapshot, now), report.FailuresPerMinute(r.Snapshot, now)
-	if record == nil && reported.IsFalse() && len(r.Causes) == 0 {
-		// The condition tells of a revision that fails slowly up to a minute before its history does.
-		recent := history.Since(r.LastDay.Failures, now.Add(-r.Snapshot.Settings.FailureWindow))
-		r.Causes = ledger.Merge(slices.DeleteFunc(recent, func(t guard.Tally) bool { return string(t.Cause) != reported.Reason }))
-	}
-	r.Counted = r.Causes
-	if record.Held() {
-		r.Counted = ledger.Merge(record.Causes, r.Snapshot.Pods.Failures)
-	}
-	r.Uncounted = uncounted(subject.Pods, r.Counted)
-
-	r.Cause = failure.Lead(r.Causes)
-	if record == nil && reported.IsFalse() && (r.Cause == "" || r.State != "") {
-		// The pods that the guard counted may be gone.
-		r.Cause, _ = failure.ParseCause(reported.Reason)
-	}
+	r := Revision{Subject: subject, Status: s.Stored, Snapshot: s, Published: subject.Watched && judgedByController(s)}
 	switch {
-	case r.State != "":
-	case r.Cause != "":
-		r.State = guard.StateFailing
+	case subject.Deleted:
+		r.Status = v1alpha1.Status{Verdict: v1alpha1.Verdict{State: StateDeleted, DryRun: subject.Health.Status.DryRun}, History: s.Stored.History}
+	case r.Published:
+		r.State = cmp.Or(r.State, guard.StateHealthy)
 	default:
-		r.State = guard.StateHealthy
+		r.judge(now)
 	}
 	return r
 }
 
-func withPods(s policy.Snapshot, pods []Pod, now time.Time) policy.Snapshot {
+// judgedByController takes silence for health, unless the Revision tells of a controller that publishes nothing.
+func judgedByController(s policy.Snapshot) bool {
+	neverFailed := s.Stored.RevisionUID == "" && s.Stored.Hold == nil && !s.Reported.IsFalse()
+	return s.Settings.Mode != config.Disabled && (s.Stored.State != "" || neverFailed)
+}
+
+func (r *Revision) judge(now time.Time) {
+	s := r.Snapshot
+	r.Verdict, r.History = report.Judge(s, policy.Decision{Record: r.Hold, Pods: policy.Pods{Unpaced: r.Unpaced}}, now), report.History(s, now)
+	held := r.HoldState(r.Hold)
+	if c := s.Reported; r.Hold == nil && c.IsFalse() && (r.Cause == "" || held != "") {
+		// The condition is all that can be read of the failures that the guard counted.
+		r.Cause, _ = failure.ParseCause(c.Reason)
+		r.State, r.Blame = guard.StateFailing, string(failure.BlameOf(guard.Tally{Cause: r.Cause}))
+		r.Message, r.Fix = failure.Printable(c.Message, MaxMessage), failure.Hint([]guard.Tally{{Cause: r.Cause, Count: 1}})
+	}
+	r.State = cmp.Or(held, r.State)
+}
+
+// MaxMessage has room for the guard's longest.
+const MaxMessage = 4000
+
+// WithPods fills in a snapshot from one look at the pods, as if the guard had seen them fail.
+func WithPods(s policy.Snapshot, pods []Pod, now time.Time) policy.Snapshot {
 	var book ledger.Ledger
 	since := s.AccountedUntil()
 	for i := range pods {
 		pod := pods[i].Pod
 		// Only a pod's last exit has a date. This keeps the ledger from counting the earlier ones anew.
 		pod.WasReady = pod.WasReady || pod.Created.Before(since)
+		// The restart count rises when the next run begins, and that run may be good.
+		pod.Failures = slices.Clone(pod.Failures)
+		for j, f := range pod.Failures {
+			pod.Failures[j].RestartCount = max(0, f.Exit-1)
+		}
 		if young := !pod.Created.Before(since) && now.Sub(pod.Created) < s.Settings.FailureWindow; young && !pod.Finished {
 			// All its exits count. The ledger takes them in only from a pod that has yet to serve.
 			starting := pod
@@ -106,71 +104,76 @@ func withPods(s policy.Snapshot, pods []Pod, now time.Time) policy.Snapshot {
 		}
 		book.Observe(&pod, ledger.Sighting{Now: now})
 	}
-	return s.WithPods(&book, now)
+
+	// In the mode disabled, the ledger would keep nothing for the history.
+	settings := s.Settings
+	s.Settings.Mode = config.DryRun
+	s = s.WithPods(&book, now)
+	s.Settings, s.Pods.EndWitnessed = settings, ledger.Last(s.Pods.Failures)
+	for i := range s.Pods.Crashes {
+		s.Pods.Crashes[i].Witnessed = s.Pods.EndWitnessed
+	}
+	return s
 }
 
-func uncounted(pods []Pod, counted []guard.Tally) []guard.Tally {
+// Uncounted returns the failures that pods show beside the verdict's: benign, cleared or out of the window.
+func (r *Revision) Uncounted() []guard.Tally {
 	var all []guard.Tally
-	for i := range pods {
-		if tally, ok := pods[i].Tally(); ok {
+	for i := range r.Pods {
+		if tally, ok := r.Pods[i].Tally(); ok {
 			all = append(all, tally)
 		}
 	}
 	return slices.DeleteFunc(ledger.Merge(all), func(t guard.Tally) bool {
-		return slices.ContainsFunc(counted, func(c guard.Tally) bool { return c.Cause == t.Cause && (c.Node == t.Node || c.Node == "") })
+		return slices.ContainsFunc(r.Causes, func(c guard.Tally) bool { return c.Cause == t.Cause && (c.Node == t.Node || c.Node == "") })
 	})
 }
 
-// Message is what the guard would say of the revision as it stands.
-func (r *Revision) Message() v1alpha1.Verdict {
-	return report.Judge(r.Snapshot, r.decision, r.now)
+// FailuresSince returns those of the history, oldest first.
+func (r *Revision) FailuresSince(since time.Time) []guard.Tally {
+	return history.Since(r.History.Failures, since)
 }
 
-// Blame says who must act on the revision's cause.
-func (r *Revision) Blame() failure.Blame {
-	if failure.Lead(r.Causes) == r.Cause {
-		return failure.LeadBlame(r.Causes)
+// ActionsSince returns what the guard did, oldest first.
+func (r *Revision) ActionsSince(since time.Time) []guard.Action {
+	actions := []guard.Action{}
+	for _, a := range r.History.Actions {
+		if a.Time = a.Time.UTC().Truncate(time.Second); !a.Time.Before(since) {
+			actions = append(actions, a)
+		}
 	}
-	return failure.BlameOf(guard.Tally{Cause: r.Cause})
+	return actions
 }
 
 // ReadyPods counts the pods that can serve.
-func (r *Revision) ReadyPods() (n int32) {
-	for _, pod := range r.Snapshot.Pods.Live {
-		if pod.Ready {
-			n++
-		}
-	}
+func (r *Revision) ReadyPods() int32 {
 	if r.Deployment == nil {
 		// Serving's own count is for those who may read nothing else.
-		return max(n, ptr.Deref(r.Revision.Status.ActualReplicas, 0))
+		return max(r.Snapshot.ReadyPods(), ptr.Deref(r.Revision.Status.ActualReplicas, 0))
 	}
-	return max(n, r.Snapshot.ReadyReplicas)
+	return max(r.Snapshot.ReadyPods(), r.Snapshot.ReadyReplicas)
+}
+
+// GatedPods counts those that wait at the guard's gate.
+func (r *Revision) GatedPods() int {
+	return len(slices.DeleteFunc(slices.Clone(r.Snapshot.Pods.Live), func(p ledger.LivePod) bool { return !p.Gated }))
 }
 
 // RolledBackTo names the revision to which the guard has moved this one's traffic, or is "".
 func (r *Revision) RolledBackTo() string {
-	if record := r.Snapshot.Stored.Hold; record.RollingBack() && record.Rollback.State == guard.RollbackDone {
-		return record.Rollback.To
+	if r.Hold.RollingBack() && r.Hold.Rollback.State == guard.RollbackDone {
+		return r.Hold.Rollback.To
 	}
 	return ""
 }
 
-// Total adds up tallies.
-func Total(tallies []guard.Tally) (n int64) {
-	for _, t := range tallies {
-		n += int64(t.Count)
-	}
-	return n
+// DrawsTraffic reports whether the traffic has left a revision that failed, and could return if it
+// were released: one Ready pod is enough for Knative. No advice may release such a revision.
+func (r *Revision) DrawsTraffic() bool {
+	return r.Hold.RollingBack() || r.Snapshot.Traffic.Bypassed
 }
 
 // PodsLeft says whether a hint may send the user to a pod.
 func (r *Revision) PodsLeft() failure.Presence {
-	return report.PodsLeft(r.Snapshot, r.Snapshot.Stored.Hold)
+	return report.PodsLeft(r.Snapshot, r.Hold)
 }
-
-// Line is the verdict in one line.
-func (r *Revision) Line() string { return report.Line(r.Message()) }
-
-// FailsSlowly reports whether its pods keep failing between good spells.
-func (r *Revision) FailsSlowly() bool { return r.now.Before(r.Snapshot.Stored.History.FailingUntil) }

@@ -50,7 +50,7 @@ func (w *Wait) Hint() string { return cmp.Or(w.hint, stageHints[w.Stage]) }
 
 func waitOf(p *corev1.Pod, pod *failure.Pod) *Wait {
 	blocked := slices.ContainsFunc(pod.Failures, func(f failure.Failure) bool { return f.Effect == failure.Blocks })
-	if pod.Finished || pod.Deleting || pod.Ready || blocked || p.Status.Phase == "" {
+	if pod.Finished || pod.Deleting || pod.Ready || blocked || pod.Gated() || p.Status.Phase == "" {
 		return nil
 	}
 	initRunning, running := unready(p.Status.InitContainerStatuses), unready(p.Status.ContainerStatuses)
