@@ -20,7 +20,7 @@ import (
 func TestHealthyPod(t *testing.T) {
 	p := healthy()
 	want := Pod{
-		Name: p.Name, UID: "uid-1", Node: "node-7", Created: at(0), Template: "6d5f",
+		Name: p.Name, UID: "uid-1", Node: "node-7", Created: at(0),
 		Admitted: true, Ready: true, WasReady: true, ReadySince: at(5),
 	}
 	if diff := cmp.Diff(want, Inspect(p)); diff != "" {

@@ -2,7 +2,6 @@ package hold
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/utils/ptr"
@@ -33,6 +33,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 const (
@@ -41,7 +42,6 @@ const (
 	revisionPatch         = "revisions"
 	revisionStatusPatch   = "revisions/status"
 	scalePatch            = "deployments/scale"
-	hpaPatch              = "horizontalpodautoscalers"
 	podDeletion           = "pods"
 )
 
@@ -86,7 +86,7 @@ func newFakeCluster(t *testing.T, history ...policy.Decision) *fakeCluster {
 	t.Helper()
 	o := freeRevision()
 	kube, serving := kubefake.NewSimpleClientset(o.Deployment, o.HPA), servingfake.NewSimpleClientset(o.Revision, o.Autoscaler)
-	c := &fakeCluster{Clients: Clients{Kube: kube, Serving: serving}, objects: o}
+	c := &fakeCluster{Clients: Clients{Kube: kube, Serving: serving, Dynamic: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme())}, objects: o}
 	for _, fake := range []*clienttesting.Fake{&kube.Fake, &serving.Fake} {
 		fake.PrependReactor("*", "*", func(a clienttesting.Action) (bool, runtime.Object, error) {
 			if a.GetVerb() == "get" {
@@ -120,26 +120,19 @@ func (c *fakeCluster) carryOut(ctx context.Context, d policy.Decision) (err erro
 		if slices.Contains(c.writes, podDeletion) {
 			return nil
 		}
-		return []ledger.DeadPod{{Name: "dead"}}
+		return []ledger.DeadPod{{PodID: ledger.PodID{Name: "dead"}}}
 	}
-	for {
-		plan := NewPlan(c.objects, d, dead)
-		if err := c.Apply(ctx, &c.objects, plan); err != nil || !plan.Stores {
-			return err
-		}
-	}
+	return c.Apply(ctx, &c.objects, NewPlan(c.objects.Snapshot(config.Defaults(), heldAt), d, report.Report{Health: podsFailing}, dead))
 }
 
 var (
 	podsFailing = &apis.Condition{Type: guard.ConditionPodsHealthy, Status: corev1.ConditionFalse, Reason: string(failure.OutOfCPU), Message: "no CPU"}
 
-	toStop  = policy.Decision{Phase: policy.Held, Record: recordOf(guard.StateStopped, 0), Mark: policy.MarkFail, Health: podsFailing}
-	toCap   = policy.Decision{Phase: policy.Held, Record: recordOf(guard.StateCapped, 2), Replicas: 2, Health: podsFailing}
-	toTry   = policy.Decision{Phase: policy.Trial, Record: recordOf(guard.StateRetrying, 0), Replicas: 1, HandBack: true, Health: podsFailing}
-	toRetry = policy.Decision{Phase: policy.Retrying, Record: toTry.Record, Replicas: 3, HandBack: true, Health: podsFailing}
-	toFree  = policy.Decision{Phase: policy.Releasing, HandBack: true, Mark: policy.MarkLift}
-
-	toStopAgain = policy.Decision{Phase: policy.Held, Record: toStop.Record, ScaleFirst: true, Mark: policy.MarkFail, Health: podsFailing}
+	toStop  = policy.Decision{Record: recordOf(guard.StateStopped, 0), Scale: policy.ScaleToZero, Mark: policy.MarkFail}
+	toCap   = policy.Decision{Record: recordOf(guard.StateCapped, 2)}
+	toTry   = policy.Decision{Record: recordOf(guard.StateRetrying, 0), Scale: policy.KeepScale, Replicas: 1}
+	toRetry = policy.Decision{Record: toTry.Record, Scale: policy.HandBack, Replicas: 3}
+	toFree  = policy.Decision{Scale: policy.HandBack, Replicas: 1, Mark: policy.MarkLift}
 )
 
 var plans = map[string]struct {
@@ -147,29 +140,26 @@ var plans = map[string]struct {
 	decision policy.Decision
 	want     []string
 }{
-	"a stop stores its record and class before it scales, and marks only at zero": {
+	"a stop holds the classes before it scales, and marks only at zero": {
 		decision: toStop,
-		want:     []string{autoscalerPatch, revisionPatch, scalePatch, revisionStatusPatch, autoscalerStatusPatch},
+		want:     []string{revisionPatch, autoscalerPatch, scalePatch, revisionStatusPatch, autoscalerStatusPatch},
 	},
-	"a cap pins the HPA once the class is held": {
-		decision: toCap,
-		want:     []string{autoscalerPatch, revisionPatch, scalePatch, hpaPatch, revisionStatusPatch},
-	},
+	"a cap writes neither the scale nor a class": {decision: toCap, want: []string{revisionStatusPatch}},
 	"a trial deletes the dead pods before its own, and keeps the classes": {
 		history: []policy.Decision{toStop}, decision: toTry,
-		want: []string{autoscalerPatch, podDeletion, autoscalerStatusPatch, hpaPatch, scalePatch, revisionStatusPatch},
+		want: []string{podDeletion, scalePatch, autoscalerStatusPatch, revisionStatusPatch},
 	},
 	"a failed trial scales first": {
-		history: []policy.Decision{toStop, toTry}, decision: toStopAgain,
-		want: []string{scalePatch, autoscalerPatch, revisionStatusPatch, autoscalerStatusPatch},
+		history: []policy.Decision{toStop, toTry}, decision: toStop,
+		want: []string{scalePatch, revisionStatusPatch, autoscalerStatusPatch},
 	},
 	"a trial that has passed scales before it gives the classes back": {
 		history: []policy.Decision{toStop, toTry}, decision: toRetry,
-		want: []string{hpaPatch, scalePatch, revisionPatch, autoscalerPatch},
+		want: []string{scalePatch, revisionPatch, autoscalerPatch},
 	},
-	"a release removes the record first and the classes last": {
+	"a release gives the classes back last": {
 		history: []policy.Decision{toStop}, decision: toFree,
-		want: []string{autoscalerPatch, podDeletion, autoscalerStatusPatch, scalePatch, revisionStatusPatch, revisionPatch, autoscalerPatch},
+		want: []string{podDeletion, scalePatch, autoscalerStatusPatch, revisionStatusPatch, revisionPatch, autoscalerPatch},
 	},
 }
 
@@ -200,7 +190,7 @@ func TestAGuardMayDieBetweenAnyTwoWrites(t *testing.T) {
 				if err := c.carryOut(t.Context(), tc.decision); err == nil {
 					t.Fatalf("After %q, the plan hides the error", c.writes)
 				}
-				if policy.PhaseOf(c.objects.Snapshot(config.Defaults(), heldAt), policy.Local{}) == policy.Free {
+				if tc.decision.Record == nil && !c.objects.ClassHeld() {
 					t.Errorf("After %q, nothing shows the next guard that there is work to do", c.writes)
 				}
 				c.refuse = nil
@@ -222,14 +212,17 @@ func TestWhatFollowsAFailedWrite(t *testing.T) {
 		with     error
 		want     []string
 	}{
-		"a stop goes on to its scale": {
-			decision: toStop, refused: revisionPatch, with: down,
-			want: []string{autoscalerPatch, scalePatch, revisionStatusPatch, autoscalerStatusPatch},
+		"a stop that cannot hold the class leaves the scale, and tells the cause": {
+			decision: toStop, refused: revisionPatch, with: down, want: []string{revisionStatusPatch},
 		},
-		"but not on stale objects": {decision: toStop, refused: revisionPatch, with: conflict, want: []string{autoscalerPatch}},
+		"but not on stale objects": {decision: toStop, refused: revisionPatch, with: conflict},
+		"a trial's pod needs nothing of Knative's webhook": {
+			history: []policy.Decision{toStop}, decision: toTry, refused: autoscalerStatusPatch, with: down,
+			want: []string{podDeletion, scalePatch, revisionStatusPatch},
+		},
 		"a release keeps the classes while the mark stands": {
 			history: []policy.Decision{toStop}, decision: toFree, refused: revisionStatusPatch, with: down,
-			want: []string{autoscalerPatch, podDeletion, autoscalerStatusPatch, scalePatch},
+			want: []string{podDeletion, scalePatch, autoscalerStatusPatch},
 		},
 	} {
 		c := newFakeCluster(t, tc.history...)
@@ -261,67 +254,8 @@ func TestARequestForAReleaseIsRemovedLast(t *testing.T) {
 			return nil
 		}
 		err := c.carryOut(t.Context(), toFree)
-		if o := c.objects; err != nil || o.ReleaseAsked() || o.ClassHeld() || o.HasRecordText() || c.writes[len(c.writes)-1] != want {
+		if o := c.objects; err != nil || o.ReleaseAsked() || o.ClassHeld() || o.HasOldAnnotations() || c.writes[len(c.writes)-1] != want {
 			t.Errorf("The error is %v, and the writes are %q", err, c.writes)
 		}
-	}
-}
-
-func TestARecordIsNotWrittenOverOneThatWasNotRead(t *testing.T) {
-	for name, tc := range map[string]struct{ read, since []policy.Decision }{
-		"one has been stored": {since: []policy.Decision{toCap}},
-		"it has changed":      {read: []policy.Decision{toCap}, since: []policy.Decision{toCap, toTry}},
-		"it has been removed": {read: []policy.Decision{toCap}, since: []policy.Decision{toCap, toFree}},
-	} {
-		stale, c := newFakeCluster(t, tc.read...).objects, newFakeCluster(t, tc.since...)
-		err := c.Apply(t.Context(), &stale, NewPlan(stale, toStop, nil))
-		live, errRead := c.Refresh(t.Context(), stale)
-		if err == nil || errRead != nil || live.hasRecord(toStop.Record) || live.Replicas() == 0 {
-			t.Errorf("%s: the errors are %v and %v, and the annotations %v", name, err, errRead, live.Autoscaler.Annotations)
-		}
-	}
-}
-
-func TestARecordIsNotTrusted(t *testing.T) {
-	withRecord := func(edit func(*guard.Record)) Objects {
-		o, record := freeRevision(), recordOf(guard.StateStopped, 0)
-		edit(record)
-		text, err := json.Marshal(record)
-		if err != nil {
-			t.Fatal(err)
-		}
-		o.Autoscaler.Annotations[guard.HoldAnnotation] = string(text)
-		return o
-	}
-	future := heldAt.Add(maxClockSkew + time.Second)
-	inTemplate := withRecord(func(*guard.Record) {})
-	inTemplate.Revision.Annotations[guard.HoldAnnotation] = inTemplate.Autoscaler.Annotations[guard.HoldAnnotation]
-
-	for _, tc := range []struct {
-		objects Objects
-		because string
-	}{
-		{withRecord(func(r *guard.Record) { r.RevisionUID = "other" }), "another revision"},
-		{withRecord(func(r *guard.Record) { r.HeldAt = future }), "future"},
-		{withRecord(func(r *guard.Record) { r.CountedUntil = future }), "future"},
-		{withRecord(func(r *guard.Record) { r.RetriedAt = future }), "future"},
-		{withRecord(func(r *guard.Record) { r.Rollback = &guard.Rollback{To: "old", At: future} }), "future"},
-		{inTemplate, "template"},
-	} {
-		s := tc.objects.Snapshot(config.Defaults(), heldAt)
-		if s.Record != nil || len(s.Warnings) == 0 || !strings.Contains(s.Warnings[len(s.Warnings)-1].Message, tc.because) {
-			t.Errorf("The record is %+v and the warnings are %+v, want none and %q", s.Record, s.Warnings, tc.because)
-		}
-	}
-
-	record, err := withRecord(func(r *guard.Record) {
-		r.HeldAt = heldAt.Add(maxClockSkew)
-		r.Causes[0] = guard.Tally{Cause: "Free text", Variant: "More text", Count: 1, Node: "n1\x1b[2J", Detail: "a\n" + strings.Repeat("b", 1000)}
-	}).Record(heldAt)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got := record.Causes[0]; got.Cause != failure.PodFailed || got.Variant != "" || len(got.Detail) > failure.MaxDetail || strings.ContainsAny(got.Node+got.Detail, "\x1b\n") {
-		t.Errorf("A tenant's text comes through as %#v", got)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/types"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -136,12 +137,12 @@ func TestSummaryHasWhatTheLimitsNeed(t *testing.T) {
 	l.Observe(ready("new", 102), seen(102))
 
 	got := l.Summarize(at(103), config.Defaults())
-	got.Failures, got.Unstored, got.Live = nil, nil, nil
+	got.Failures, got.Unstored, got.Live, got.Blamed = nil, nil, nil, nil
 	want := Summary{
-		Permanent: 1, Recent: 1, RunningAtFirst: unknownCount, EndWitnessed: at(100), Dead: 2, Changes: at(132),
+		Ends: Count{Permanent: 1, Recent: 1}, RunningAtFirst: unknownCount, EndWitnessed: at(100), Dead: 2, Changes: at(132),
 		Crashes: []Crash{{Restarts: 2, Witnessed: at(101)}}, VagueSince: at(101),
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Summary{})); diff != "" {
 		t.Errorf("summary (-want +got):\n%s", diff)
 	}
 }
@@ -268,11 +269,11 @@ func TestTheWorkloadsFailuresCountOnceAReplacementHasEnded(t *testing.T) {
 	for i, name := range names {
 		l.Observe(dead(name, failure.EphemeralStorageExceeded, 10+i), seen(10+i))
 	}
-	if sum := l.Summarize(at(13), config.Defaults()); sum.Permanent != 0 || sum.Recent != 0 || sum.RunningAtFirst != 3 {
+	if sum := l.Summarize(at(13), config.Defaults()); sum.Ends.Permanent != 0 || sum.Ends.Recent != 0 || sum.RunningAtFirst != 3 {
 		t.Errorf("with no replacement ended, the summary is %+v", sum)
 	}
 	l.Observe(dead("replacement", failure.EphemeralStorageExceeded, 20), seen(20))
-	if sum := l.Summarize(at(21), config.Defaults()); sum.Permanent != 4 || sum.Recent != 4 {
+	if sum := l.Summarize(at(21), config.Defaults()); sum.Ends.Permanent != 4 || sum.Ends.Recent != 4 {
 		t.Errorf("with one ended, the summary is %+v", sum)
 	}
 }
