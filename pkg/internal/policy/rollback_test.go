@@ -13,21 +13,21 @@ import (
 
 // freshRelease turned Ready a minute ago and has the traffic, with an older revision to hand.
 func freshRelease(s *Snapshot) {
-	s.Settings.RollbackWindow, s.Initialized, s.InitializedAt = 10*time.Minute, true, ago(60)
+	s.Settings.RollbackWindow, s.InitializedAt = 10*time.Minute, ago(60)
 	s.Traffic = Traffic{Latest: true, Fallback: "app-00000"}
 }
 
 func rollback(state guard.RollbackState, seconds int) option {
 	return func(s *Snapshot) {
 		held(0, failure.OOMKilled, seconds)(s)
-		s.Record.Rollback = &guard.Rollback{To: "app-00000", At: ago(seconds), State: state}
+		s.Stored.Hold.Rollback = &guard.Rollback{To: "app-00000", At: ago(seconds), State: state}
 	}
 }
 
 func moved(s *Snapshot) { s.Traffic = Traffic{Bypassed: true} }
 
 func TestRollbackRules(t *testing.T) {
-	const storage, begun = failure.EphemeralStorageExceeded, "Stopped: stopped at 0, fail; moving"
+	const begun = "Stopped: stopped at 0, fail; moving"
 	loop := crashing(1, 5)
 	for _, tc := range []struct {
 		name    string
@@ -47,7 +47,7 @@ func TestRollbackRules(t *testing.T) {
 		{"nor for a revision that has no traffic", []option{loop, func(s *Snapshot) { s.Traffic.Latest = false }}, ""},
 		{"nor if a node has its share of the blame", []option{failed(3, storage), failed(1, failure.OutOfCPU)}, "Stopped: stopped at 0, retry in 30s, fail"},
 		{"nor the cluster", []option{loop, func(s *Snapshot) { s.Pods.Blocked = []guard.Tally{{Cause: failure.NodesCordoned, Count: 1}} }}, ""},
-		{"a dry run says that it would", []option{loop, dryRun}, "WouldRollBack"},
+		{"a dry run says that it would", []option{loop, dryRun}, "WouldRollBack: for good"},
 
 		{"the mark gets a moment first", []option{rollback(guard.RollbackMoving, 0)}, "stopped at 0, fail; moving"},
 		{"then the traffic is moved", []option{rollback(guard.RollbackMoving, 1)}, "stopped at 0, fail; moving to app-00000"},
@@ -57,14 +57,14 @@ func TestRollbackRules(t *testing.T) {
 		{"not even if the older one fails too", []option{rollback(guard.RollbackDone, 99), moved, func(s *Snapshot) { s.Traffic.Frozen = true }}, "stopped at 0, fail; done"},
 		{"traffic that does not move is given up", []option{rollback(guard.RollbackMoving, 30)}, "RollbackAbandoned: stopped at 0, retry in 0s, fail; abandoned"},
 		{"so is a target that is deleted", []option{rollback(guard.RollbackDone, 5), moved, func(s *Snapshot) { s.Traffic.Lost = true }}, "RollbackAbandoned: stopped at 0, retry in 25s, fail; abandoned"},
-		{"and is not tried again", []option{rollback(guard.RollbackAbandoned, 31)}, "Retrying: retry 1, trial of 1; abandoned"},
-		{"a pod that turns Ready ends it", []option{rollback(guard.RollbackMoving, 0), serving(1), wants(1)}, "Capped: capped at 1, retry in 30s"},
-		{"a release leaves the mark", []option{rollback(guard.RollbackDone, 99), moved, func(s *Snapshot) { s.ReleaseAsked = true }}, "Released"},
-		{"so does a change of mode", []option{rollback(guard.RollbackDone, 99), moved, disabled}, "Released"},
+		{"and is not tried again", []option{rollback(guard.RollbackAbandoned, 31)}, "Retrying: trial 1, keep at 1; abandoned"},
+		{"a pod that turns Ready ends it", []option{rollback(guard.RollbackMoving, 0), serving(1), wants(1)}, "Capped: capped at 1, retry in 30s, hand back at 1"},
+		{"a release leaves the mark", []option{rollback(guard.RollbackDone, 99), moved, func(s *Snapshot) { s.ReleaseAsked = true }}, "Released: hand back at 1"},
+		{"so does a change of mode", []option{rollback(guard.RollbackDone, 99), moved, disabled}, "Released: hand back at 1"},
 		{"and a later stop on a shared Route", []option{failed(4, storage), moved, sharesRoute}, "Stopped: stopped at 0, retry in 30s, fail"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			d := Decide(snapshot(append([]option{freshRelease}, tc.options...)...), Local{}, now)
+			d := Decide(snapshot(append([]option{freshRelease}, tc.options...)...), now)
 			got := outcome(d)
 			if d.Record != nil && d.Record.Rollback != nil {
 				got += strings.TrimSuffix(fmt.Sprintf("; %s to %s", d.Record.Rollback.State, d.MoveTrafficTo), " to ")
