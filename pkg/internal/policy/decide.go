@@ -48,7 +48,7 @@ func Decide(s Snapshot, now time.Time) (d Decision) {
 		d = beginRollback(s, now)
 	case phase == Free:
 		d = whileFree(s, now)
-	case !s.Pods.Stable.Before(s.Stored.Hold.CountedUntil):
+	case hasRecovered(s, now):
 		d = Decision{Step: StepRecovered}
 	case phase == Capped, phase == Stopped:
 		d = whileHeld(s, now)
@@ -67,6 +67,13 @@ func Decide(s Snapshot, now time.Time) (d Decision) {
 		d.recheckBy(limitReached(s).Add(freshness))
 	}
 	return d
+}
+
+// hasRecovered needs a stable pod since the hold's last failure, and no storm since that pod. A new
+// revision must also have grown to its full scale.
+func hasRecovered(s Snapshot, now time.Time) bool {
+	growing := PhaseOf(s.Stored.Hold) == Retrying && s.ClassHeld
+	return !s.Pods.Stable.Before(s.Stored.Hold.CountedUntil) && !tripped(s, now) && !growing
 }
 
 // release tells of it once, however long its writes take.
