@@ -7,14 +7,19 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/report"
+	"revisionguard.dev/revision-guard/pkg/internal/turns"
+	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
 func TestADenialIsToldWithItsMessage(t *testing.T) {
@@ -31,7 +36,7 @@ func TestADenialIsToldWithItsMessage(t *testing.T) {
 			return nil
 		}
 		storm(f)
-		if requests := f.reconcileCached(); !slices.Equal(requests, []string{patchAutoscaler, scale, revisionStatus}) {
+		if requests := f.reconcile(); !slices.Equal(requests, []string{writeHealth, patchAutoscaler, revisionStatus}) {
 			t.Errorf("%s: the requests are %q", name, requests)
 		}
 		<-f.events.Events
@@ -55,8 +60,7 @@ func TestEventsRefineTheFailuresOfAStopOnce(t *testing.T) {
 	f.must(f.refiner.refine(f.ctx, id))
 	for range 2 {
 		f.reconcile()
-		record, err := f.live().Record(f.now)
-		f.must(err)
+		record := f.record()
 		if f.state() != "replicas=0 stopped held inactive failed=EphemeralStorageExceeded" || len(record.Causes) != 1 || record.Causes[0].Count != 3 {
 			t.Errorf("state is %q, the causes are %+v", f.state(), record.Causes)
 		}
@@ -67,7 +71,7 @@ func TestThePluginsReleasesAreNoContest(t *testing.T) {
 	f := newFixture(t)
 	for n := range 10 {
 		storm(f)
-		if f.reconcile(); f.state() != stopped || slices.Contains(f.told(), policy.ReasonHoldContested) {
+		if f.reconcile(); f.state() != stopped || slices.Contains(f.told(), report.ReasonHoldContested) {
 			t.Fatalf("after %d releases, state is %q", n, f.state())
 		}
 		o := f.live()
@@ -100,14 +104,98 @@ func TestACleanSlateOutlastsARestart(t *testing.T) {
 	}
 }
 
-func TestAReleaseOfACapLeavesNoDeadPodToCountAgain(t *testing.T) {
-	f := newFixture(t, scaledTo(2))
+func TestAReleaseOfACapKeepsItsDeadPodsAndARestartDoesNotCountThem(t *testing.T) {
+	f := newFixture(t, scaledTo(2), annotated(guard.AnnotationPrefix+"keep-failed-pods", "all"))
 	f.serve(1)
-	f.fail(5, failure.OutOfCPU)
-	f.reconcile()
+	var dead []*watch.Pod
+	for range 5 {
+		dead = append(dead, f.deadPod(failure.OutOfCPU))
+		f.feed.OnAdd(dead[len(dead)-1], false)
+	}
+	if f.reconcile(); f.state() != "replicas=2 capped" {
+		t.Fatalf("state is %q", f.state())
+	}
+	f.now = f.now.Add(time.Second)
 	f.change(releaseAsked)
-	writes := f.reconcile()
-	if deleted := len(slices.DeleteFunc(writes, func(w string) bool { return w != deletePod })); deleted != 5 {
-		t.Errorf("%d of 5 dead pods are deleted", deleted)
+	if writes := f.reconcile(); slices.Contains(writes, deletePod) {
+		t.Errorf("the writes are %q", writes)
+	}
+
+	f.restart()
+	f.serve(1)
+	for _, pod := range dead {
+		f.feed.OnAdd(pod, true)
+	}
+	f.fail(1, failure.OutOfCPU)
+	if f.reconcile(); f.state() != "replicas=2" {
+		t.Errorf("one failure after the release, state is %q", f.state())
+	}
+}
+
+func TestAnIdleRevisionWithDeadPodsIsNotWoken(t *testing.T) {
+	f := newFixture(t, scaledTo(0), func(o *hold.Objects) { o.Autoscaler.Status.MarkInactive("NoTraffic", "") })
+	storm(f)
+	if writes := f.reconcile(); slices.Contains(writes, scale) || f.record() != nil {
+		t.Errorf("the writes are %q", writes)
+	}
+}
+
+func TestAHoldIsKeptWhileItsRetryCannotBeStored(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	f.refuseAll(writeHealth, errSimulated)
+	if f.reconcile(); f.state() != stopped {
+		t.Errorf("state is %q", f.state())
+	}
+}
+
+func TestAHoldWhoseRecordIsDeniedIsTold(t *testing.T) {
+	f := newFixture(t, slowRetry)
+	f.refuseAll(writeHealth, apierrs.NewForbidden(v1alpha1.Resource.GroupResource(), revisionName, errSimulated))
+	storm(f)
+	f.pass(10*time.Second, map[string]int{})
+	c := f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy)
+	if told := f.told(); !slices.Contains(told, "WriteFailed") || slices.Contains(told, "Stopped") || strings.Contains(c.GetMessage(), "Scaled") {
+		t.Errorf("the Events are %q, and PodsHealthy is %v", told, c)
+	}
+}
+
+func TestARetryGetsItsPodWhileKnativesWebhookIsDown(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	f.refuse = func(request string) error {
+		if strings.HasPrefix(request, patchAutoscaler) || strings.HasPrefix(request, patchRevision) {
+			return errSimulated
+		}
+		return nil
+	}
+	if f.reconcile(); f.live().Replicas() != 1 || f.treatment().Gate {
+		t.Errorf("state is %q, and its pod gets %+v", f.state(), f.treatment())
+	}
+}
+
+func TestGatesThatMayNotBeOpenedAreDeletedAndNoMoreAreClosed(t *testing.T) {
+	f := newFixture(t, scaledTo(3))
+	f.serve(1)
+	storm(f)
+	f.wait(2)
+	f.refuseAll(openGate, apierrs.NewForbidden(corev1.Resource("pods"), "pod", errSimulated))
+	f.pass(6*time.Second, map[string]int{})
+	pods, err := f.kube.CoreV1().Pods(namespace).List(f.ctx, metav1.ListOptions{})
+	f.must(err)
+	f.restart()
+	storm(f)
+	if f.reconcile(); len(pods.Items) > 0 || f.treatment().Gate || !slices.Contains(f.told(), "PacingRefused") {
+		t.Errorf("%d pods are left, and after a restart a new one gets %+v", len(pods.Items), f.treatment())
+	}
+}
+
+func TestARetryWaitsForItsTurn(t *testing.T) {
+	f := newFixture(t)
+	waitForRetry(f)
+	f.retries = turns.New(rate.NewLimiter(retriesPerSecond, 1), nil)
+	f.retries.Take(types.NamespacedName{Namespace: "other"}, f.now)
+	if f.reconcile(); f.state() != stopped {
+		t.Errorf("state is %q", f.state())
 	}
 }

@@ -2,9 +2,10 @@ package revision
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -12,19 +13,23 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/time/rate"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/ptr"
+	networkingfake "knative.dev/networking/pkg/client/clientset/versioned/fake"
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/kmeta"
 	"knative.dev/pkg/logging"
@@ -36,10 +41,15 @@ import (
 	servinglisters "knative.dev/serving/pkg/client/listers/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
+	"revisionguard.dev/revision-guard/pkg/internal/health"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/pacing"
+	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
+	"revisionguard.dev/revision-guard/pkg/internal/turns"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
@@ -53,10 +63,14 @@ type fixture struct {
 
 	kube    *kubefake.Clientset
 	serving *servingfake.Clientset
+	dynamic *dynamicfake.FakeDynamicClient
 	events  *record.FakeRecorder
 	logs    *observer.ObservedLogs
 	*reconciler
-	revisionCache cache.Indexer
+	// health is the API server's RevisionHealth, or nil, and version its latest resourceVersion.
+	health         *v1alpha1.RevisionHealth
+	version        int
+	ownWebhookDown bool
 
 	// refuse may fail a request, which is given as in requests.
 	refuse   func(request string) error
@@ -89,6 +103,7 @@ func newFixture(t testing.TB, options ...option) *fixture {
 	f := &fixture{
 		t: t, now: time.Now().Truncate(time.Second), events: record.NewFakeRecorder(1000),
 		kube: kubefake.NewSimpleClientset(o.Deployment), serving: servingfake.NewSimpleClientset(o.Revision, o.Autoscaler),
+		dynamic: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()),
 	}
 	if o.HPA != nil {
 		o.HPA.ObjectMeta = meta(revisionName, "hpa", o.Autoscaler)
@@ -98,6 +113,8 @@ func newFixture(t testing.TB, options ...option) *fixture {
 	f.ctx, f.logs = controller.WithEventRecorder(logging.WithLogger(t.Context(), zap.New(core).Sugar()), f.events), logs
 	f.kube.PrependReactor("*", "*", f.intercept)
 	f.serving.PrependReactor("*", "*", f.intercept)
+	f.dynamic.PrependReactor("*", v1alpha1.Resource.Resource, f.serveHealth)
+	f.dynamic.PrependReactor("*", v1alpha1.Resource.Resource, f.intercept)
 	f.restart()
 	return f
 }
@@ -113,8 +130,8 @@ func (f *fixture) intercept(a clienttesting.Action) (bool, runtime.Object, error
 	request := strings.TrimSuffix(a.GetVerb()+" "+a.GetResource().Resource+"/"+a.GetSubresource(), "/")
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if patch, ok := a.(clienttesting.PatchAction); ok && strings.Contains(string(patch.GetPatch()), "~1history") {
-		request = patchHistory
+	if a.GetResource() == v1alpha1.Resource && a.GetVerb() != "get" {
+		request = writeHealth
 	}
 	f.requests = append(f.requests, request)
 	if f.refuse != nil {
@@ -133,22 +150,60 @@ func (f *fixture) intercept(a clienttesting.Action) (bool, runtime.Object, error
 	return true, object, err
 }
 
+// serveHealth keeps resourceVersions, as the fake does not.
+func (f *fixture) serveHealth(a clienttesting.Action) (bool, runtime.Object, error) {
+	resource := v1alpha1.Resource.GroupResource()
+	switch verb := a.GetVerb(); {
+	case verb == "create" && f.health != nil:
+		return true, nil, apierrs.NewAlreadyExists(resource, revisionName)
+	case verb != "create" && f.health == nil:
+		return true, nil, apierrs.NewNotFound(resource, revisionName)
+	case verb == "delete":
+		f.health = nil
+		return true, nil, nil
+	case verb != "get":
+		h, err := health.Decode(a.(clienttesting.CreateAction).GetObject().(*unstructured.Unstructured))
+		f.must(err)
+		if f.health != nil && h.ResourceVersion != f.health.ResourceVersion {
+			return true, nil, apierrs.NewConflict(resource, revisionName, errors.New("it has changed"))
+		}
+		f.version++
+		f.health, h.ResourceVersion = h, strconv.Itoa(f.version)
+	}
+	object, err := health.Encode(f.health)
+	return true, object, err
+}
+
 // restart replaces the reconciler with one that remembers nothing.
 func (f *fixture) restart() {
+	f.reconciler = f.newReplica()
+	f.sync()
+}
+
+// newReplica leads once it is the fixture's reconciler. It never waits for its turn.
+func (f *fixture) newReplica() (r *reconciler) {
 	idle := func() cache.SharedIndexInformer { return cache.NewSharedIndexInformer(nil, nil, 0, nil) }
 	now := func() time.Time { return f.now }
-	f.revisionCache = cache.NewIndexer(cache.MetaNamespaceKeyFunc, watch.RevisionIndexers)
-	f.reconciler = newReconciler(f.ctx, dependencies{
-		clients: hold.Clients{Kube: f.kube, Serving: f.serving}, revisions: f.revisionCache,
-		informers: &watch.Informers{Deployments: idle(), HPAs: idle(), Autoscalers: idle(), Routes: idle(), Namespaces: idle(), Nodes: idle()},
-		feed:      feed.New(now), settings: &settings.Store{}, now: now,
-		leads: func() bool { return true }, enqueue: func(types.NamespacedName, time.Duration) {},
+	r = newReconciler(f.ctx, dependencies{
+		clients:   hold.Clients{Kube: f.kube, Serving: f.serving, Dynamic: f.dynamic, Networking: networkingfake.NewSimpleClientset()},
+		revisions: cache.NewIndexer(cache.MetaNamespaceKeyFunc, watch.RevisionIndexers),
+		informers: &watch.Informers{Deployments: idle(), HPAs: idle(), Autoscalers: idle(), Healths: idle(), Routes: idle(), Namespaces: idle(), Nodes: idle()},
+		feed:      feed.New(now), settings: &settings.Store{}, now: now, webhookDown: func() bool { return f.ownWebhookDown },
+		leads: func() bool { return r == f.reconciler }, enqueue: func(types.NamespacedName, time.Duration) {},
 	})
-	f.must(f.informers.Nodes.GetStore().Add(&watch.Node{Name: "n1"}))
-	f.t.Cleanup(f.pruner.queue.ShutDown)
-	f.t.Cleanup(f.refiner.queue.ShutDown)
-	f.t.Cleanup(f.misplaced.queue.ShutDown)
-	f.sync()
+	r.pruner.writes.SetLimit(rate.Inf)
+	r.pruner.limiter.SetLimit(rate.Inf)
+	r.writes = turns.New(rate.NewLimiter(rate.Inf, 1), nil)
+	r.retries = turns.New(rate.NewLimiter(rate.Inf, 1), nil)
+	f.addNode(r, "n1")
+	f.t.Cleanup(r.pruner.queue.ShutDown)
+	f.t.Cleanup(r.refiner.queue.ShutDown)
+	f.t.Cleanup(r.misplaced.queue.ShutDown)
+	return r
+}
+
+func (f *fixture) addNode(r *reconciler, name string) {
+	f.must(r.informers.Nodes.GetStore().Add(&watch.Node{Name: name, Quarantine: quarantine.Node{Name: name, Open: true}}))
 }
 
 func stored[T runtime.Object](tracker clienttesting.ObjectTracker, group, version, resource, name string) T {
@@ -161,6 +216,7 @@ func stored[T runtime.Object](tracker clienttesting.ObjectTracker, group, versio
 
 func (f *fixture) live() hold.Objects {
 	return hold.Objects{
+		Health:     f.health,
 		Revision:   stored[*servingv1.Revision](f.serving.Tracker(), "serving.knative.dev", "v1", "revisions", revisionName),
 		Autoscaler: stored[*autoscalingv1alpha1.PodAutoscaler](f.serving.Tracker(), "autoscaling.internal.knative.dev", "v1alpha1", "podautoscalers", revisionName),
 		Deployment: stored[*appsv1.Deployment](f.kube.Tracker(), "apps", "v1", "deployments", hold.DeploymentName(revisionName)),
@@ -177,15 +233,33 @@ func (f *fixture) change(edit option) {
 	f.must(f.kube.Tracker().Update(appsv1.SchemeGroupVersion.WithResource("deployments"), o.Deployment, namespace))
 }
 
-// sync brings the caches up to date, with only what real ones keep.
-func (f *fixture) sync() {
+func (f *fixture) sync() { f.fill(f.reconciler) }
+
+// fill brings a replica's caches up to date, with only what real ones keep.
+func (f *fixture) fill(r *reconciler) {
 	o := f.live()
-	f.must(f.revisionCache.Update(watch.Trim(o.Revision)))
-	f.must(f.informers.Autoscalers.GetStore().Update(watch.Trim(o.Autoscaler)))
-	f.must(f.informers.Deployments.GetStore().Update(watch.Trim(o.Deployment)))
+	f.must(r.revisions.Update(watch.Trim(o.Revision)))
+	f.must(r.informers.Autoscalers.GetStore().Update(watch.Trim(o.Autoscaler)))
+	f.must(r.informers.Deployments.GetStore().Update(watch.Trim(o.Deployment)))
 	if o.HPA != nil {
-		f.must(f.informers.HPAs.GetStore().Update(watch.Trim(o.HPA)))
+		f.must(r.informers.HPAs.GetStore().Update(watch.Trim(o.HPA)))
 	}
+	if o.Health != nil {
+		f.must(r.informers.Healths.GetStore().Update(o.Health))
+		// Reading it makes the replica let go of its own copy.
+		r.cachedHealth(id.NamespacedName)
+	} else {
+		r.cachedHealth(id.NamespacedName)
+		f.must(r.informers.Healths.GetStore().Replace(nil, ""))
+	}
+}
+
+// record is the stored hold, or nil.
+func (f *fixture) record() *guard.Record {
+	if f.health == nil {
+		return nil
+	}
+	return f.health.Status.Hold
 }
 
 // reconcileCached returns the requests that one reconcile makes.
@@ -205,11 +279,11 @@ func (f *fixture) reconcileCached() []string {
 	return f.requests
 }
 
-// reconcile returns the writes that one reconcile makes with current caches, but for the history's.
+// reconcile returns the writes that one reconcile makes with current caches.
 func (f *fixture) reconcile() (writes []string) {
 	f.sync()
 	for _, request := range f.reconcileCached() {
-		if !strings.HasPrefix(request, "get ") && request != patchHistory {
+		if !strings.HasPrefix(request, "get ") && !strings.HasPrefix(request, "list ") {
 			writes = append(writes, request)
 		}
 	}
@@ -238,6 +312,37 @@ func (f *fixture) fail(n int, cause guard.Cause) {
 	}
 }
 
+// wait adds pods that the webhook has gated.
+func (f *fixture) wait(n int) {
+	for range n {
+		pod := f.newPod()
+		pod.Node, pod.Placement = "", &failure.Placement{Gated: true}
+		f.must(f.kube.Tracker().Add(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod.Name},
+			Spec:       corev1.PodSpec{SchedulingGates: []corev1.PodSchedulingGate{{Name: guard.SchedulingGate}}},
+		}))
+		f.feed.OnAdd(pod, false)
+	}
+}
+
+func (f *fixture) treatment() pacing.Treatment { return f.advise(namespace, revisionName, id.UID) }
+
+func (f *fixture) refuseAll(prefix string, err error) {
+	f.refuse = func(request string) error {
+		if strings.HasPrefix(request, prefix) {
+			return err
+		}
+		return nil
+	}
+}
+
+func (f *fixture) observeDeletion() {
+	f.t.Helper()
+	if err := f.ObserveDeletion(f.ctx, id.NamespacedName); !controller.IsSkipKey(err) {
+		f.must(err)
+	}
+}
+
 func (f *fixture) serve(n int) {
 	for range n {
 		pod := f.newPod()
@@ -251,9 +356,10 @@ var id = feed.Revision{NamespacedName: types.NamespacedName{Namespace: namespace
 // state puts the revision in a few words.
 func (f *fixture) state() string {
 	o := f.live()
-	var record guard.Record
-	_ = json.Unmarshal([]byte(o.Autoscaler.Annotations[guard.HoldAnnotation]), &record)
-	words := []string{fmt.Sprint("replicas=", o.Replicas()), string(record.State)}
+	words := []string{fmt.Sprint("replicas=", o.Replicas())}
+	if record := f.record(); record != nil {
+		words = append(words, string(record.State))
+	}
 	if o.ClassHeld() {
 		words = append(words, "held")
 	}
@@ -266,7 +372,7 @@ func (f *fixture) state() string {
 	if _, ok := o.Revision.Annotations[guard.ReleaseAnnotation]; ok {
 		words = append(words, "asked")
 	}
-	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+	return strings.Join(words, " ")
 }
 
 // told returns the reasons of the Events since it was last called.

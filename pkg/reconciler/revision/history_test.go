@@ -1,17 +1,20 @@
 package revision
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
-
-const patchHistory = "patch history"
 
 // pass reconciles once a second for a time, and counts the requests.
 func (f *fixture) pass(d time.Duration, requests map[string]int) {
@@ -25,8 +28,10 @@ func (f *fixture) pass(d time.Duration, requests map[string]int) {
 }
 
 func (f *fixture) history() (failures int32, reasons []string) {
-	h, err := guard.ParseHistory(f.live().Autoscaler.Annotations[guard.HistoryAnnotation], "uid")
-	f.must(err)
+	if f.health == nil {
+		return 0, nil
+	}
+	h := f.health.Status.History
 	for _, t := range h.Failures {
 		failures += t.Count
 	}
@@ -48,19 +53,22 @@ func (f *fixture) serveAndEnd(requests map[string]int) {
 	f.feed.OnDelete(ended)
 }
 
-func TestAHistoryHasEachFailureOnceAndIsWrittenOnceAMinute(t *testing.T) {
+func TestAHistoryHasEachFailureOnceAndIsWrittenEveryThreeSeconds(t *testing.T) {
 	f, requests := newFixture(t, annotated(guard.AnnotationPrefix+"mode", "dry-run")), map[string]int{}
 	for range 150 {
 		f.fail(2, failure.OutOfCPU)
 		f.pass(time.Second, requests)
+		if failures, _ := f.history(); f.pods-int(failures) > 2*5 {
+			t.Fatalf("a guard that died now would lose %d failures", f.pods-int(failures))
+		}
 	}
 	f.pass(time.Minute, requests)
 	f.restart()
 	f.fail(1, failure.OutOfCPU)
 	f.pass(2*time.Minute, requests)
 
-	if failures, reasons := f.history(); failures != 301 || !slices.Contains(reasons, "WouldStop") || requests[patchHistory] != 5 {
-		t.Errorf("%d writes have stored %d failures and %q", requests[patchHistory], failures, reasons)
+	if failures, reasons := f.history(); failures != 301 || !slices.Contains(reasons, "WouldStop") || requests[writeHealth] > 150/3+6 {
+		t.Errorf("%d writes have stored %d failures and %q", requests[writeHealth], failures, reasons)
 	}
 }
 
@@ -75,24 +83,127 @@ func TestAHistoryOutlastsAHold(t *testing.T) {
 	}
 
 	f.change(annotated(guard.AnnotationPrefix+"mode", "disabled"))
-	if f.reconcile(); f.live().HasHistory() {
-		t.Error("a disabled guard has left it")
+	f.reconcile()
+	if failures, _ := f.history(); failures != 3 || f.health.Status.State != "" {
+		t.Errorf("a disabled guard has left %+v", f.health)
 	}
 }
 
-func TestNoHistoryIsWritten(t *testing.T) {
-	for name, option := range map[string]option{
-		"when disabled":                 annotated(guard.AnnotationPrefix+"mode", "disabled"),
-		"if Serving would overwrite it": annotated(guard.HistoryAnnotation, "{}"),
-		"while it would wake Serving":   func(o *hold.Objects) { o.Autoscaler.Status.MarkScaleTargetInitialized() },
-	} {
-		f, requests := newFixture(t, option), map[string]int{}
-		pod := f.deadPod(failure.EphemeralStorageExceeded)
-		pod.FailsRevision = true
-		f.feed.OnAdd(pod, false)
-		if f.pass(2*time.Minute, requests); requests[patchHistory] > 0 {
-			t.Errorf("%s: the requests are %v", name, requests)
+func TestADisabledGuardWritesNoHistory(t *testing.T) {
+	f, requests := newFixture(t, annotated(guard.AnnotationPrefix+"mode", "disabled")), map[string]int{}
+	storm(f)
+	if f.pass(2*time.Minute, requests); len(requests) > 0 {
+		t.Errorf("the requests are %v", requests)
+	}
+}
+
+func TestAHistoryIsWrittenWhileServingMustSleep(t *testing.T) {
+	f, requests := newFixture(t, func(o *hold.Objects) { o.Autoscaler.Status.MarkScaleTargetInitialized() }), map[string]int{}
+	pod := f.deadPod(failure.EphemeralStorageExceeded)
+	pod.FailsRevision = true
+	f.feed.OnAdd(pod, false)
+	f.pass(5*time.Second, requests)
+	if failures, _ := f.history(); failures != 1 || requests[revisionStatus] > 0 {
+		t.Errorf("it has %d failures after %v", failures, requests)
+	}
+}
+
+func TestAPodThatFailsDuringAReconcileLeavesTheHistoryWhole(t *testing.T) {
+	f := newFixture(t, annotated(guard.AnnotationPrefix+"mode", "dry-run"))
+	clock := f.reconciler.now
+	f.reconciler.now = func() time.Time {
+		// No pod can be taken in while the ledger is locked, as it is for one reading of the clock.
+		if pc, _, _, _ := runtime.Caller(2); !strings.HasSuffix(runtime.FuncForPC(pc).Name(), ".WithLedger") {
+			defer f.fail(1, failure.OutOfCPU)
 		}
+		return clock()
+	}
+	f.pass(10*time.Second, map[string]int{})
+	if failures, _ := f.history(); failures == 0 {
+		t.Error("the first history has no failure")
+	}
+	f.reconciler.now = clock
+	f.pass(time.Minute, map[string]int{})
+	if failures, _ := f.history(); int(failures) != f.pods {
+		t.Errorf("it has %d of %d failures", failures, f.pods)
+	}
+}
+
+func TestABlockedPodStaysInTheHistory(t *testing.T) {
+	f := newFixture(t)
+	pod := f.newPod()
+	pod.Failures = []failure.Failure{{Cause: failure.ImagePullFailed, Effect: failure.Blocks, At: f.now}}
+	f.feed.OnAdd(pod, false)
+	f.pass(10*time.Second, map[string]int{})
+	f.restart()
+	f.feed.OnAdd(pod, true)
+	f.pass(10*time.Second, map[string]int{})
+	f.feed.OnDelete(pod)
+	f.pass(10*time.Second, map[string]int{})
+	if failures, _ := f.history(); failures != 1 || f.health.Status.Cause != "" {
+		t.Errorf("it has %d failures, and the cause %q", failures, f.health.Status.Cause)
+	}
+}
+
+func TestAHealthIsDeletedADayAfterItsLastTroubleUnlessAHoldStands(t *testing.T) {
+	for failures, stays := range map[int]bool{1: false, 3: true} {
+		f := newFixture(t, annotated(guard.AnnotationPrefix+"max-retries", "0"))
+		f.fail(failures, failure.OutOfCPU)
+		f.pass(2*time.Second, map[string]int{})
+		var recheck time.Duration
+		f.enqueue = func(_ types.NamespacedName, after time.Duration) { recheck = after }
+		for _, passed := range []time.Duration{time.Hour, 22 * time.Hour} {
+			f.now = f.now.Add(passed)
+			f.reconcile()
+		}
+		if stored, _ := f.history(); int(stored) != failures || !stays && (recheck <= 0 || recheck > 2*time.Hour) {
+			t.Fatalf("after 23 hours it has %d of %d failures, and is looked at again in %v", stored, failures, recheck)
+		}
+		f.now = f.now.Add(2 * time.Hour)
+		f.reconcile()
+		if f.reconcile(); (f.health != nil) != stays {
+			t.Errorf("a day after %d failures it is %+v", failures, f.health)
+		}
+	}
+}
+
+func (f *fixture) deleteRevision() {
+	f.sync()
+	rev := f.live().Revision
+	f.must(f.serving.Tracker().Delete(servingv1.SchemeGroupVersion.WithResource("revisions"), namespace, revisionName))
+	f.must(f.revisions.Delete(rev))
+}
+
+func TestADeletedRevisionLeavesItsWholeHistoryForADay(t *testing.T) {
+	f := newFixture(t, slowRetry)
+	stop(f)
+	f.fail(2, failure.OutOfCPU)
+	f.observeDeletion()
+	if f.record() == nil {
+		t.Fatal("a cache that lacks the revision has cost it its hold")
+	}
+	f.deleteRevision()
+	f.observeDeletion()
+	if failures, reasons := f.history(); failures != 5 || !slices.Equal(reasons, []string{"Stopped"}) || f.record() != nil || f.health.Status.State != "" {
+		t.Fatalf("it has %d failures and %q: %+v", failures, reasons, f.health)
+	}
+	f.now = f.now.Add(25 * time.Hour)
+	if f.observeDeletion(); f.health != nil {
+		t.Errorf("a day later it is %+v", f.health)
+	}
+}
+
+func TestANamesakeGetsTheHistoryAndNotTheHold(t *testing.T) {
+	earlier := newFixture(t, slowRetry)
+	stop(earlier)
+	f := newFixture(t, func(o *hold.Objects) {
+		o.Revision.UID, o.Autoscaler.OwnerReferences[0].UID, o.Deployment.OwnerReferences[0].UID = "new", "new", "new"
+	})
+	f.health, f.version, f.now = earlier.health, earlier.version, earlier.now.Add(time.Second)
+	f.reconcile()
+	failures, _ := f.history()
+	if s := f.health.Status; f.state() != "replicas=1" || failures != 3 || s.RevisionUID != "new" || s.Cause != "" || f.health.Labels[serving.RevisionUID] != "new" {
+		t.Errorf("state is %q, with %+v", f.state(), f.health)
 	}
 }
 

@@ -91,7 +91,7 @@ func TestOldNewsIsForgotten(t *testing.T) {
 	f.nodeNews.OnAdd(&watch.Node{Name: "n1", Cordoned: true}, false)
 	f.now = f.now.Add(nodeNewsLife + time.Second)
 	f.nodeNews.OnDelete(&watch.Node{Name: "n2"})
-	if news := f.nodeNews.about([]guard.Tally{{Node: "n1"}, {Node: "n2"}, {Node: ""}}); len(news) != 1 || !news["n2"].Equal(f.now) {
+	if news := f.nodeNews.about([]guard.Tally{{Node: "n1"}, {Node: "n2"}, {Node: ""}}); !news.Changed["n1"].IsZero() || !news.Changed[""].IsZero() || !news.Changed["n2"].Equal(f.now) {
 		t.Errorf("the news is %v", news)
 	}
 }

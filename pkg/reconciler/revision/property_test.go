@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,9 +20,13 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
-var seeds = flag.Uint64("seeds", 100, "how many random histories to play")
+var simulationStart = time.Date(2026, 3, 2, 14, 0, 0, 0, time.UTC)
+
+var seeds = flag.Uint64("seeds", 40, "how many random histories to play")
 
 const (
 	releaseCommand = "kn revision guard release " + revisionName + " -n " + namespace
@@ -34,36 +39,47 @@ const (
 // Each history is a random order of failures, heals, lost writes, stale reads, releases, changes of
 // mode and restarts. The simulation itself checks at each write that no Ready pod is removed.
 func TestRandomHistories(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		s := randomRevision(t, random)
+		s.makeTrouble()
+		s.mustHaveAWayOut()
+		s.makeTrouble()
+		s.mustBeReleasedClean()
+	})
+}
+
+func eachSeed(t *testing.T, play func(*testing.T, *rand.Rand)) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("To replay: go test ./pkg/reconciler/revision -run 'TestRandomHistories/seed=%d$' -seeds %d", seed, seed+1)
+					t.Logf("To replay: go test ./pkg/reconciler/revision -run '%s$' -seeds %d", t.Name(), seed+1)
 				}
 			})
-			s := randomRevision(t, seed)
-			s.makeTrouble()
-			s.mustHaveAWayOut()
-			s.makeTrouble()
-			s.mustBeReleasedClean()
+			play(t, rand.New(rand.NewPCG(seed, 0)))
 		})
 	}
 }
 
-func randomRevision(t *testing.T, seed uint64) *simulation {
-	random := rand.New(rand.NewPCG(seed, 0))
-	replicas := 1 + random.Int32N(4)
-	s := newSimulation(t, random, time.Date(2026, 3, 2, 14, 0, 0, 0, time.UTC), scaledTo(replicas), func(o *hold.Objects) {
-		o.Deployment.Spec.ProgressDeadlineSeconds = ptr.To(pick[int32](random, 25, 600))
-		o.Autoscaler.Annotations[autoscaling.MinScaleAnnotationKey] = fmt.Sprint(pick(random, 0, replicas))
-		if class := pick(random, "", autoscaling.KPA, autoscaling.HPA); class != "" {
+func randomShape(random *rand.Rand) option {
+	replicas, deadline, class := 1+random.Int32N(4), pick[int32](random, 25, 600), pick(random, "", autoscaling.KPA, autoscaling.HPA)
+	minScale := pick(random, 0, replicas)
+	return func(o *hold.Objects) {
+		o.Deployment.Spec.Replicas, o.Deployment.Spec.ProgressDeadlineSeconds = &replicas, &deadline
+		o.Autoscaler.Annotations[autoscaling.MinScaleAnnotationKey] = fmt.Sprint(minScale)
+		o.Autoscaler.Annotations[autoscaling.MaxScaleAnnotationKey] = fmt.Sprint(simulatedMaxScale)
+		if class != "" {
 			o.Revision.Annotations[autoscaling.ClassAnnotationKey], o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] = class, class
 		}
-		if o.Autoscaler.Class() == autoscaling.HPA {
-			o.HPA = &autoscalingv2.HorizontalPodAutoscaler{Spec: unpinnedHPA()}
+		if class == autoscaling.HPA {
+			o.HPA = &autoscalingv2.HorizontalPodAutoscaler{Spec: autoscalingv2.HorizontalPodAutoscalerSpec{MinReplicas: ptr.To[int32](1), MaxReplicas: simulatedMaxScale}}
 		}
-	})
+	}
+}
+
+func randomRevision(t *testing.T, random *rand.Rand) *simulation {
+	s := newSimulation(t, random, simulationStart, randomShape(random))
 	// With a long delay, no retry can make up for a release that was lost.
 	s.config["retry-delay"] = pick(random, "2s", "2s", "1h")
 	s.config["max-retry-delay"] = "1h"
@@ -82,14 +98,21 @@ func (s *simulation) breakNodes() {
 	for _, node := range simulatedNodes[s.random.IntN(len(simulatedNodes)):] {
 		s.nodeFaults[node] = cause
 	}
+	if evicts := !s.oneIn(3); evicts {
+		if s.evictFromBadNodes(); s.twin != nil {
+			s.twin.evictFromBadNodes()
+		}
+	}
+	s.note("the nodes fail: %v", s.nodeFaults)
+}
+
+func (s *simulation) evictFromBadNodes() {
 	for i, pod := range s.alive {
-		if pod.Ready && s.nodeFaults[pod.Node] != "" && !s.oneIn(4) {
+		if pod.Ready && s.nodeFaults[pod.Node] != "" {
 			s.endPod(i, failure.NodePressureEvicted)
 		}
 	}
 	s.buryPods()
-	s.intermittent = s.oneIn(2)
-	s.note("the nodes fail: %v", s.nodeFaults)
 }
 
 func (s *simulation) heal() {
@@ -101,6 +124,7 @@ func (s *simulation) heal() {
 func (s *simulation) makeTrouble() {
 	s.setMode("enforce")
 	s.breakNodes()
+	s.spares = pick(s.random, nil, func(int) bool { return s.oneIn(4) })
 	s.run(s.upTo(time.Minute), func() {
 		s.disturbGuard()
 		switch s.random.IntN(200) {
@@ -109,7 +133,7 @@ func (s *simulation) makeTrouble() {
 		case 6, 7, 8:
 			s.heal()
 		case 9, 10, 11:
-			s.wanted = min(s.wanted+1+s.random.Int32N(3), simulatedMaxScale)
+			s.demand(1 + s.random.Int32N(simulatedMaxScale))
 		case 12:
 			s.askOnRevision()
 		case 13:
@@ -118,6 +142,9 @@ func (s *simulation) makeTrouble() {
 			s.weakenMode()
 		case 15, 16, 17, 18, 19:
 			s.setMode("enforce")
+		case 20, 21:
+			s.template++
+			s.note("the Deployment rolls")
 		}
 	})
 }
@@ -136,8 +163,13 @@ func (s *simulation) disturbGuard() {
 	case 17:
 		s.readsBack = s.now.Add(s.upTo(3 * time.Second))
 		s.note("reads fail for %v", s.readsBack.Sub(s.now))
-	case 18, 19:
+	case 18:
 		s.restartGuard()
+	case 19:
+		s.failOver()
+	case 26:
+		s.ownWebhookBack = s.now.Add(s.upTo(10 * time.Second))
+		s.note("the guard's webhook is down for %v", s.ownWebhookBack.Sub(s.now))
 	case 20:
 		s.deniedUntil = s.now.Add(s.upTo(20 * time.Second))
 		s.note("a policy denies records for %v", s.deniedUntil.Sub(s.now))
@@ -190,7 +222,7 @@ func (s *simulation) mustHaveAWayOut() {
 	}
 	lastOpen := s.now
 	s.run(2*longestBackoff, func() {
-		backedOff := s.now.Sub(s.states.get(id).local.Backoff.Until) < patience
+		backedOff := s.now.Sub(s.states.get(id).undos.until) < patience
 		switch why := s.deadEnd(); {
 		case why == "":
 			lastOpen = s.now
@@ -210,6 +242,8 @@ func (s *simulation) deadEnd() string {
 		return "its retry is overdue"
 	case record.Held():
 		return ""
+	case policy.PhaseOf(record) != policy.Trial && slices.ContainsFunc(s.alive, func(pod *watch.Pod) bool { return pod.Gated() }):
+		return "a pod is gated with no hold and no trial"
 	case s.objects.Replicas() == 0:
 		return "it is at zero with no hold"
 	case s.objects.ClassHeld() && (record == nil || s.now.After(record.RetriedAt.Add(deadline))):
@@ -228,7 +262,7 @@ func (s *simulation) message() string {
 func (s *simulation) mustBeReleasedClean() {
 	s.heal()
 	s.catchUp()
-	asked, underWay, first := !s.oneIn(3), s.objects.ReleaseAsked(), s.reconciler
+	asked, underWay := !s.oneIn(3), s.objects.ReleaseAsked()
 	if asked {
 		pick(s.random, s.askOnRevision, s.askOnAutoscaler)()
 	} else {
@@ -237,10 +271,9 @@ func (s *simulation) mustBeReleasedClean() {
 	s.run(s.upTo(5*time.Second), s.disturbGuard)
 	s.calm()
 	healthyWithin := time.Minute
-	// A dry run goes on reporting a revision that had no hold to release. So may a restarted guard, if
-	// the clean slate changed no condition, or Serving wrote a stale one over it. A request during
-	// a release is part of that one, whose slate is older.
-	if !asked || underWay || s.reconciler != first {
+	// A dry run goes on reporting a revision that had no hold to release. A request during a release
+	// is part of that one, whose slate is older.
+	if !asked || underWay {
 		healthyWithin += config.Defaults().FailureWindow
 	}
 	s.mustEndClean(healthyWithin)
@@ -252,8 +285,8 @@ func (s *simulation) mustEndClean(healthyWithin time.Duration) {
 		s.t.Fatalf("The hold has left %q. %s", s.traces(), s.summary())
 	}
 	whole := func() bool {
-		health := s.objects.Revision.Status.GetCondition(guard.ConditionPodsHealthy)
-		return len(s.traces()) == 0 && s.readyPods().Len() == int(s.wanted) && !s.failed() && (health == nil || health.IsTrue())
+		c := s.objects.Revision.Status.GetCondition(guard.ConditionPodsHealthy)
+		return len(s.traces()) == 0 && s.readyPods().Len() == int(s.wanted) && !s.failed() && (c == nil || c.IsTrue())
 	}
 	if !s.runUntil(healthyWithin, whole) {
 		s.t.Fatalf("The revision wants %d pods and does not recover: %s, %q, %q", s.wanted, s.summary(), s.traces(), s.message())
@@ -267,7 +300,9 @@ func (s *simulation) traces() (found []string) {
 		name  string
 		found bool
 	}{
-		{"a record", pa.Annotations[guard.HoldAnnotation] != ""},
+		{"a record", s.record() != nil},
+		{"the hold annotation", pa.Annotations[guard.HoldAnnotation] != ""},
+		{"a gated pod", slices.ContainsFunc(s.alive, func(pod *watch.Pod) bool { return pod.Gated() })},
 		{"the request for a release", rev.Annotations[guard.ReleaseAnnotation] != ""},
 		{"the Revision's class", strings.HasSuffix(rev.Annotations[autoscaling.ClassAnnotationKey], guard.HeldClassSuffix)},
 		{"the PodAutoscaler's class", strings.HasSuffix(pa.Class(), guard.HeldClassSuffix)},

@@ -24,7 +24,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
-	"revisionguard.dev/revision-guard/pkg/internal/policy"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
@@ -35,6 +34,8 @@ const (
 	revisionStatus   = "patch revisions/status"
 	scale            = "patch deployments/scale"
 	deletePod        = "delete pods"
+	openGate         = "patch pods"
+	writeHealth      = "write revisionhealths"
 
 	stopped = "replicas=0 stopped held inactive failed=OutOfCPU"
 	onTrial = "replicas=1 retrying held failed=OutOfCPU"
@@ -65,8 +66,8 @@ func release(f *fixture) {
 }
 
 func TestWrites(t *testing.T) {
-	take := []string{patchAutoscaler, scale, revisionStatus, autoscalerStatus}
-	wake := []string{deletePod, deletePod, deletePod, autoscalerStatus, scale}
+	take := []string{writeHealth, patchAutoscaler, scale, revisionStatus, autoscalerStatus}
+	wake := []string{writeHealth, deletePod, deletePod, deletePod, scale, autoscalerStatus}
 	for _, tc := range []struct {
 		name    string
 		objects []option
@@ -79,7 +80,7 @@ func TestWrites(t *testing.T) {
 	}, {
 		name:    "a first failure is only reported",
 		history: func(f *fixture) { f.fail(1, failure.OutOfCPU); f.now = f.now.Add(time.Second) },
-		writes:  []string{revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
+		writes:  []string{writeHealth, revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
 	}, {
 		name: "a condition that Serving erased comes back, even after recovery",
 		history: func(f *fixture) {
@@ -89,7 +90,7 @@ func TestWrites(t *testing.T) {
 			f.change(func(o *hold.Objects) { o.Revision.Status.Conditions = nil })
 			f.now = f.now.Add(time.Hour)
 		},
-		writes: []string{revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
+		writes: []string{writeHealth, revisionStatus}, state: "replicas=1", events: []string{"PodsFailing"},
 	}, {
 		name: "a storm is stopped", history: storm, writes: take, state: stopped, events: []string{"Stopped"},
 	}, {
@@ -102,25 +103,25 @@ func TestWrites(t *testing.T) {
 		}},
 		history: storm, writes: take, state: stopped, events: []string{"Stopped"},
 	}, {
-		name:    "a cap pins the HPA and leaves readiness alone",
+		name:    "a cap leaves the scale, the class, the HPA and readiness alone",
 		objects: []option{scaledTo(5), func(o *hold.Objects) { o.HPA = &autoscalingv2.HorizontalPodAutoscaler{} }},
 		history: func(f *fixture) { f.serve(2); f.fail(8, failure.OutOfCPU) },
-		writes:  []string{patchAutoscaler, scale, "patch horizontalpodautoscalers", revisionStatus},
-		state:   "replicas=2 capped held", events: []string{"Capped"},
+		writes:  []string{writeHealth, revisionStatus},
+		state:   "replicas=5 capped", events: []string{"Capped"},
 	}, {
 		name:    "a scale by hand is undone",
 		history: func(f *fixture) { stop(f); f.change(scaledTo(3)) },
 		writes:  []string{scale}, state: stopped,
 	}, {
 		name: "a retry keeps the mark and the class", history: waitForRetry,
-		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus}),
+		writes: slices.Concat(wake, []string{revisionStatus}),
 		state:  onTrial, events: []string{"Retrying"},
 	}, {
 		name: "a trial that passes restores the class", history: func(f *fixture) { trial(f); f.serve(1) },
-		writes: []string{patchAutoscaler}, state: "replicas=1 retrying failed=OutOfCPU",
+		writes: []string{writeHealth, patchAutoscaler}, state: "replicas=1 retrying failed=OutOfCPU",
 	}, {
-		name: "one that fails is scaled down before anything else", history: func(f *fixture) { trial(f); f.fail(1, failure.OutOfCPU) },
-		writes: []string{scale, patchAutoscaler, revisionStatus, autoscalerStatus}, state: stopped, events: []string{"Stopped"},
+		name: "one that fails is stopped again", history: func(f *fixture) { trial(f); f.fail(1, failure.OutOfCPU) },
+		writes: []string{writeHealth, scale, revisionStatus, autoscalerStatus}, state: stopped, events: []string{"Stopped"},
 	}, {
 		name: "a cordon of the blamed node retries at once",
 		history: func(f *fixture) {
@@ -129,10 +130,10 @@ func TestWrites(t *testing.T) {
 			f.nodeNews.OnUpdate(&watch.Node{Name: "n1"}, &watch.Node{Name: "n1", Cordoned: true})
 			f.now = f.now.Add(time.Millisecond)
 		},
-		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus}), state: onTrial, events: []string{"Retrying"},
+		writes: slices.Concat(wake, []string{revisionStatus}), state: onTrial, events: []string{"Retrying"},
 	}, {
 		name: "a release lifts the mark and removes its annotation last", objects: []option{explicitClass}, history: release,
-		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus, patchRevision, patchAutoscaler, patchRevision}),
+		writes: slices.Concat(wake, []string{revisionStatus, patchRevision, patchAutoscaler, patchRevision}),
 		state:  "replicas=1", events: []string{"Released"},
 	}, {
 		name: "a mark that Serving brings back after a release is lifted quietly",
@@ -154,17 +155,17 @@ func TestWrites(t *testing.T) {
 		history: func(f *fixture) { stop(f); f.change(annotated(guard.ReleaseAnnotation, "false")) },
 		state:   stopped + " asked", events: []string{"InvalidSetting"},
 	}, {
-		name: "a corrupt record is released",
+		name: "a stop whose RevisionHealth is deleted is released",
 		history: func(f *fixture) {
 			stop(f)
-			f.change(func(o *hold.Objects) { o.Autoscaler.Annotations[guard.HoldAnnotation] = "{" })
+			f.sync()
+			f.health = nil
 		},
-		writes: slices.Concat([]string{patchAutoscaler}, wake, []string{revisionStatus, patchAutoscaler}),
-		state:  "replicas=1", events: []string{"InvalidRecord", "Released"},
+		writes: slices.Concat(wake, []string{revisionStatus, patchAutoscaler}),
+		state:  "replicas=1", events: []string{"Released"},
 	}, {
-		name: "a Revision that carries a record is only reported on", objects: []option{annotated(guard.HoldAnnotation, "{}")},
-		history: func(f *fixture) { storm(f); f.now = f.now.Add(time.Second) },
-		writes:  []string{revisionStatus}, state: "replicas=1", events: []string{"InvalidRecord", "WouldStop"},
+		name: "a record in the template changes nothing", objects: []option{annotated(guard.HoldAnnotation, "{}")},
+		history: storm, writes: take, state: stopped, events: []string{"Stopped"},
 	}, {
 		name: "a bad annotation is told and the other limits apply", objects: []option{annotated(guard.AnnotationPrefix+"max-restarts", "many")},
 		history: storm, writes: take, state: stopped, events: []string{"InvalidSetting", "Stopped"},
@@ -192,15 +193,12 @@ func TestWrites(t *testing.T) {
 	}
 }
 
-func TestNoReadComesBeforeTheScaleOfATake(t *testing.T) {
+func TestAHoldThatStandsCostsNoRequest(t *testing.T) {
 	f := newFixture(t)
-	storm(f)
-	if requests := f.reconcileCached(); !slices.Equal(requests[:2], []string{patchAutoscaler, scale}) {
-		t.Errorf("the requests are %q", requests)
-	}
+	stop(f)
 	f.sync()
 	if requests := f.reconcileCached(); len(requests) > 0 {
-		t.Errorf("a hold that stands costs %q", requests)
+		t.Errorf("it costs %q", requests)
 	}
 }
 
@@ -211,8 +209,8 @@ func TestAStaleRecordDoesNotStopAReleasedRevision(t *testing.T) {
 	f.change(releaseAsked)
 	f.reconcile()
 
-	f.sync()
-	f.must(f.informers.Autoscalers.GetStore().Update(stale.Autoscaler))
+	f.restart()
+	f.must(f.informers.Healths.GetStore().Update(stale.Health))
 	f.reconcileCached()
 	if got := f.state(); got != "replicas=1" {
 		t.Errorf("state is %q", got)
@@ -252,11 +250,10 @@ func TestATrialIsToldAsOne(t *testing.T) {
 
 func TestACacheWithNoRecordYetDoesNotReleaseAHold(t *testing.T) {
 	f := newFixture(t)
-	stale := f.live()
 	stop(f)
 
-	f.sync()
-	f.must(f.informers.Autoscalers.GetStore().Update(stale.Autoscaler))
+	f.restart()
+	f.must(f.informers.Healths.GetStore().Delete(f.health))
 	f.reconcileCached()
 	if got := f.state(); got != stopped {
 		t.Errorf("state is %q", got)
@@ -266,21 +263,26 @@ func TestACacheWithNoRecordYetDoesNotReleaseAHold(t *testing.T) {
 func TestAPodThatTurnsReadyDuringATakeIsKept(t *testing.T) {
 	f := newFixture(t)
 	storm(f)
-	f.refuse = func(string) error {
-		f.refuse = nil
-		f.serve(1)
+	f.refuse = func(request string) error {
+		if request == patchAutoscaler {
+			f.refuse = nil
+			f.serve(1)
+		}
 		return nil
 	}
 	if writes := f.reconcile(); slices.Contains(writes, scale) {
 		t.Errorf("the writes are %q", writes)
 	}
-	if f.reconcile(); f.state() != "replicas=1 capped held" {
+	if f.reconcile(); f.state() != "replicas=1 capped" {
 		t.Errorf("state is %q", f.state())
 	}
 }
 
 func TestAnyHalfDoneWorkConverges(t *testing.T) {
-	for name, history := range map[string]func(*fixture){"take": storm, "retry": waitForRetry, "release": release} {
+	for name, history := range map[string]func(*fixture){
+		"stop": storm, "retry": waitForRetry, "release": release,
+		"failed trial": func(f *fixture) { trial(f); f.fail(1, failure.OutOfCPU) },
+	} {
 		whole := newFixture(t, explicitClass)
 		history(whole)
 		writes := whole.reconcile()
@@ -308,40 +310,18 @@ func TestAnyHalfDoneWorkConverges(t *testing.T) {
 	}
 }
 
-func TestARecordThatLandedWithAnErrorIsFollowedByTheRevisionsClass(t *testing.T) {
-	f := newFixture(t, explicitClass)
-	storm(f)
-	f.refuse = func(request string) error {
-		if request == patchRevision {
-			return errors.New("refused")
-		}
-		return nil
-	}
-	f.reconcile()
-	f.change(func(o *hold.Objects) { o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] = autoscaling.KPA })
-
-	f.refuse = func(request string) error {
-		if request == patchAutoscaler {
-			return errors.New("the answer was lost")
-		}
-		return nil
-	}
-	if writes := f.reconcile(); !f.live().ClassHeld() {
-		t.Errorf("state is %q after %q", f.state(), writes)
-	}
-}
-
 func TestAHandBackRepeatsNoWriteThatHasLanded(t *testing.T) {
 	f := newFixture(t)
 	waitForRetry(f)
 	f.refuse = func(request string) error {
-		if request == scale {
+		if request == autoscalerStatus {
 			return errors.New("refused")
 		}
 		return nil
 	}
 	f.reconcile()
-	if writes := f.reconcile(); slices.Contains(writes, autoscalerStatus) {
+	f.now = f.now.Add(time.Second)
+	if writes := f.reconcile(); !slices.Equal(writes, []string{autoscalerStatus}) {
 		t.Errorf("the second attempt writes %q", writes)
 	}
 }
@@ -359,31 +339,32 @@ func TestAnAutoscalerCreatedWithAHeldClassLosesItsEmptyMetric(t *testing.T) {
 	}
 }
 
-func TestAStormIsScaledDownWhateverItsRecordMeets(t *testing.T) {
+func TestAStormIsGatedWhateverTheWritesMeet(t *testing.T) {
 	for name, err := range map[string]error{
 		"a webhook that is down": apierrs.NewInternalError(errors.New("failed calling webhook")),
 		"endless conflicts":      apierrs.NewConflict(corev1.Resource("x"), "x", errors.New("again")),
 	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, slowRetry)
-			f.refuse = func(request string) error {
-				if strings.HasPrefix(request, "patch ") && request != scale {
-					return err
+		for _, refused := range []string{"patch ", writeHealth} {
+			t.Run(name+"/"+refused, func(t *testing.T) {
+				f := newFixture(t, slowRetry)
+				f.refuseAll(refused, err)
+				storm(f)
+				f.wait(1)
+				for range 3 {
+					if writes := f.reconcile(); slices.Contains(writes, openGate) || !f.treatment().Gate {
+						t.Fatalf("the writes are %q, and a new pod gets %+v", writes, f.treatment())
+					}
+					if again := f.reconcile(); strings.Contains(fmt.Sprint(again), refused) {
+						t.Fatalf("an event during the back-off costs %q", again)
+					}
+					f.now = f.now.Add(5 * time.Second)
 				}
-				return nil
-			}
-			storm(f)
-			for undone := range 10 {
-				if f.reconcile(); f.state() != "replicas=0" {
-					t.Fatalf("after %d undoings, state is %q", undone, f.state())
+				f.refuse = nil
+				if f.reconcile(); f.state() != stopped {
+					t.Errorf("afterwards, state is %q", f.state())
 				}
-				f.change(scaledTo(1))
-			}
-			f.refuse, f.now = nil, f.now.Add(5*time.Second)
-			if f.reconcile(); f.state() != stopped {
-				t.Errorf("afterwards, state is %q", f.state())
-			}
-		})
+			})
+		}
 	}
 }
 
@@ -402,13 +383,14 @@ func TestAReleaseThatCannotFinishLeavesNoStormUnguarded(t *testing.T) {
 		f.fail(1, failure.OutOfCPU)
 		f.reconcile()
 	}
-	if f.reconcile(); f.live().Replicas() != 0 {
-		t.Fatalf("state is %q", f.state())
+	f.wait(1)
+	if writes := f.reconcile(); !f.treatment().Gate || slices.Contains(writes, openGate) {
+		t.Fatalf("state is %q after %q, and a new pod gets %+v", f.state(), writes, f.treatment())
 	}
 
 	f.refuse, f.now = nil, f.now.Add(5*time.Second)
 	f.reconcile()
-	if f.reconcile(); f.state() != "replicas=1" {
+	if f.reconcile(); f.state() != stopped {
 		t.Errorf("with the webhook back, state is %q", f.state())
 	}
 }
@@ -446,31 +428,6 @@ func TestAContestedHoldBacksOff(t *testing.T) {
 	}
 }
 
-func TestAHoldWhoseRecordKeepsBeingErasedBacksOff(t *testing.T) {
-	f := newFixture(t, slowRetry)
-	takes, contested := 0, false
-	for range 100 {
-		f.now = f.now.Add(100 * time.Millisecond)
-		storm(f)
-		if f.reconcile(); f.state() == stopped {
-			takes++
-			f.change(func(o *hold.Objects) { delete(o.Autoscaler.Annotations, guard.HoldAnnotation) })
-			f.reconcile()
-		}
-		contested = contested || slices.Contains(f.told(), "HoldContested")
-	}
-	message := f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy).Message
-	if takes != 7 || !contested || !strings.Contains(message, "Another controller") {
-		t.Errorf("%d holds in 10s, an Event %t, message %q", takes, contested, message)
-	}
-
-	f.now = f.now.Add(10 * time.Second)
-	storm(f)
-	if f.reconcile(); f.state() != stopped {
-		t.Errorf("after the back-off, state is %q", f.state())
-	}
-}
-
 func TestReleasesAreNoContest(t *testing.T) {
 	f := newFixture(t)
 	for n := range 10 {
@@ -504,7 +461,6 @@ func TestNothingIsDecidedOnHalfOfTheFirstList(t *testing.T) {
 
 func TestPruningTakesTurnsAndKeepsTheCount(t *testing.T) {
 	f := newFixture(t, annotated(guard.AnnotationPrefix+"max-failures", "0"), annotated(guard.AnnotationPrefix+"max-failure-rate", "0"))
-	f.pruner.limiter.SetLimit(1e6)
 	f.fail(pruneBatch+5, failure.OutOfCPU)
 	f.reconcile()
 	for turn, want := range []int{pruneBatch, 2, 0} {
@@ -513,14 +469,13 @@ func TestPruningTakesTurnsAndKeepsTheCount(t *testing.T) {
 			t.Errorf("turn %d: error %v, %d requests, want %d", turn, err, len(f.requests), want)
 		}
 	}
-	if sum := f.snapshot(id, f.live(), policy.Local{}, f.now).Pods; sum.Permanent != pruneBatch+5 || sum.Dead != 3 {
-		t.Errorf("%d failures count and %d pods are left", sum.Permanent, sum.Dead)
+	if s, _ := f.snapshot(f.live()); s.Pods.Ends.Permanent != pruneBatch+5 || s.Pods.Dead != 3 {
+		t.Errorf("%d failures count and %d pods are left", s.Pods.Ends.Permanent, s.Pods.Dead)
 	}
 }
 
 func TestABacklogDoesNotDelayAHandBack(t *testing.T) {
 	f := newFixture(t, annotated(guard.AnnotationPrefix+"keep-failed-pods", "all"))
-	f.pruner.limiter.SetLimit(1e6)
 	f.fail(2*pruneBatch-3, failure.OutOfCPU)
 	release(f)
 	if writes := f.reconcile(); slices.Contains(writes, deletePod) || f.state() != "replicas=1" {
@@ -557,12 +512,12 @@ func TestADeletedRevisionIsForgottenWithItsLastPod(t *testing.T) {
 	f.reconcile()
 	var remembered weak.Pointer[ledger.Ledger]
 	f.feed.WithLedger(id, func(l *ledger.Ledger) { remembered = weak.Make(l) })
-	if f.must(f.ObserveDeletion(f.ctx, id.NamespacedName)); len(f.pruner.deadPods(id)) != 1 {
+	if f.observeDeletion(); len(f.pruner.deadPods(id)) != 1 {
 		t.Error("a revision that the cache may not have yet has lost its counts")
 	}
 
 	f.feed.OnDelete(pod)
-	f.must(f.ObserveDeletion(f.ctx, id.NamespacedName))
+	f.observeDeletion()
 	f.must(f.pruner.prune(f.ctx, id))
 	if runtime.GC(); remembered.Value() != nil || len(f.states.all())+len(f.pruner.jobs) > 0 {
 		t.Error("it is remembered")
@@ -599,8 +554,7 @@ func BenchmarkOneMoreFailure(b *testing.B) {
 			for b.Loop() {
 				failOne()
 				f.feed.WithLedger(id, func(l *ledger.Ledger) { l.Remove(types.UID(fmt.Sprint("pod-", f.pods-dead)), f.now) })
-				o := f.cached(rev)
-				if hold.NewPlan(o, policy.Decide(f.snapshot(id, o, policy.Local{}, f.now), policy.Local{}, f.now), nil).Done(o) {
+				if f.decide(f.ctx, f.cached(rev), &state{}, false).writes() == 0 {
 					b.Fatal("the reconcile should have come to its first request")
 				}
 			}

@@ -73,7 +73,7 @@ func TestASettingOnAServiceIsToldOnceItsTemplateHasHadTimeToFollow(t *testing.T)
 	const key = guard.AnnotationPrefix + "max-failures"
 	f := newFixture(t)
 	deploy := func(generation int, annotations map[string]string) {
-		f.must(f.revisionCache.Add(watch.Trim(&servingv1.Revision{ObjectMeta: metav1.ObjectMeta{
+		f.must(f.revisions.Add(watch.Trim(&servingv1.Revision{ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace, Name: fmt.Sprint("shop-", generation), Annotations: annotations,
 			Labels: map[string]string{serving.ConfigurationLabelKey: "shop", serving.ConfigurationGenerationLabelKey: fmt.Sprint(generation)},
 		}})))

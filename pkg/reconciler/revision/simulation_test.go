@@ -1,20 +1,21 @@
 package revision
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"golang.org/x/time/rate"
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,8 +28,12 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
@@ -49,29 +54,37 @@ var (
 // reconciler runs only when it is enqueued, so a timer that it fails to set is never made up for.
 type simulation struct {
 	*fixture
+	*world
+	standby *reconciler
+	// twin lives in the same world, and is stock: it has no guard.
+	twin   *simulation
+	stock  bool
 	random *rand.Rand
 	began  time.Time
 	diary  []string
 
 	// objects and alive are the truth, which the guard learns through watches.
-	objects hold.Objects
-	alive   []*watch.Pod
-	dead    []*watch.Pod
-	version int
-	watches [watchCount]laggingWatch
+	objects                 hold.Objects
+	alive                   []*watch.Pod
+	dead                    []*watch.Pod
+	facts                   map[types.UID]podFacts
+	route                   *servingv1.Route
+	older                   *servingv1.Revision
+	watches, standbyWatches [watchCount]laggingWatch
+	// rolledTo is the template that the Deployment has seen, and oldReplicas the scale of all others.
+	rolledTo, oldReplicas int
+	scheduled             int
+	autoscaledAt          time.Time
 	// shownReady has the pods that a watch has shown to be Ready, and knownReady those as of the
 	// start of this reconcile.
 	shownReady, knownReady sets.Set[types.UID]
 
 	config     map[string]string
-	wanted     int32
-	nodeFaults map[string]guard.Cause
-	// intermittent faults spare a pod now and then.
-	intermittent bool
+	mostWanted int32
 
 	// troubled lets requests fail and the guard die.
 	troubled                 bool
-	webhookBack, readsBack   time.Time
+	readsBack                time.Time
 	deniedUntil              time.Time
 	killed, queued           bool
 	queuedFor                time.Time
@@ -84,11 +97,11 @@ const (
 	revisionWatch
 	autoscalerWatch
 	deploymentWatch
-	hpaWatch
+	healthWatch
 	watchCount
 )
 
-var watchNames = [watchCount]string{"pods", "Revisions", "PodAutoscalers", "Deployments", "HPAs"}
+var watchNames = [watchCount]string{"pods", "Revisions", "PodAutoscalers", "Deployments", "RevisionHealths"}
 
 // laggingWatch keeps its own order, and falls behind the others.
 type laggingWatch struct {
@@ -98,20 +111,22 @@ type laggingWatch struct {
 
 type watchEvent struct {
 	at      time.Time
-	deliver func()
+	deliver func(*reconciler)
 }
 
 func newSimulation(t *testing.T, random *rand.Rand, now time.Time, options ...option) *simulation {
 	s := &simulation{
 		fixture: newFixture(t, options...), random: random, began: now,
-		config: map[string]string{}, nodeFaults: map[string]guard.Cause{}, shownReady: sets.New[types.UID](),
+		config: map[string]string{}, facts: map[types.UID]podFacts{}, shownReady: sets.New[types.UID](),
+		world: &world{nodeFaults: map[string]guard.Cause{}, room: roomyNodes(), startTime: time.Second},
 	}
 	s.now, s.objects = now, s.live()
-	s.wanted = s.objects.Replicas()
+	s.wanted, s.mostWanted = s.objects.Replicas(), s.objects.Replicas()
+	s.dynamic.PrependReactor("*", v1alpha1.Resource.Resource, s.answer)
 	s.kube.PrependReactor("*", "*", s.answer)
 	s.serving.PrependReactor("*", "*", s.answer)
 	t.Cleanup(func() {
-		if t.Failed() {
+		if t.Failed() && !s.stock {
 			t.Logf("The history ends:\n%s", strings.Join(s.diary[max(0, len(s.diary)-diaryLines):], "\n"))
 		}
 	})
@@ -120,6 +135,9 @@ func newSimulation(t *testing.T, random *rand.Rand, now time.Time, options ...op
 }
 
 func (s *simulation) note(format string, args ...any) {
+	if s.stock {
+		return
+	}
 	s.diary = append(s.diary, fmt.Sprintf("%7.1fs %s", s.now.Sub(s.began).Seconds(), fmt.Sprintf(format, args...)))
 }
 
@@ -144,62 +162,116 @@ func (s *simulation) run(d time.Duration, each func()) {
 
 func (s *simulation) tick() {
 	s.now = s.now.Add(simulatedTick)
+	// The guard finds that out at its next check, and says nothing of it to the queue.
+	if s.oneIn(10) {
+		s.ownWebhookDown = s.now.Before(s.ownWebhookBack)
+	}
 	s.runCluster()
 	s.deliver()
+	if s.twin != nil {
+		s.twin.now = s.now
+		s.twin.runCluster()
+	}
 }
 
 func (s *simulation) deliver() {
-	for i := range s.watches {
-		for w := &s.watches[i]; len(w.pending) > 0 && s.now.Sub(w.pending[0].at) >= w.lag; w.pending = w.pending[1:] {
+	s.deliverTo(s.reconciler, &s.watches)
+	if s.deliverTo(s.standby, &s.standbyWatches) {
+		_ = s.standby.ObserveKind(s.ctx, s.standby.cachedRevision(namespace, revisionName)) // It only ever says not to log.
+	}
+}
+
+func (s *simulation) deliverTo(r *reconciler, watches *[watchCount]laggingWatch) (news bool) {
+	for i := range watches {
+		for w := &watches[i]; len(w.pending) > 0 && s.now.Sub(w.pending[0].at) >= w.lag; w.pending = w.pending[1:] {
 			// No two events arrive at the same instant.
-			s.now = s.now.Add(time.Microsecond)
-			w.pending[0].deliver()
+			s.now, news = s.now.Add(time.Microsecond), true
+			w.pending[0].deliver(r)
 		}
 	}
+	return news
 }
 
 func (s *simulation) catchUp() {
 	for i := range s.watches {
-		s.watches[i].lag = 0
+		s.watches[i].lag, s.standbyWatches[i].lag = 0, 0
 	}
 	s.deliver()
 }
 
-func (s *simulation) send(to int, event func()) {
-	s.watches[to].pending = append(s.watches[to].pending, watchEvent{s.now, event})
+func (s *simulation) send(to int, event func(*reconciler)) {
+	if !s.stock {
+		s.watches[to].pending = append(s.watches[to].pending, watchEvent{s.now, event})
+		s.standbyWatches[to].pending = append(s.standbyWatches[to].pending, watchEvent{s.now, event})
+	}
 }
 
-// restartGuard starts one that knows only what it can list.
+// restartGuard replaces both replicas.
 func (s *simulation) restartGuard() {
-	// A known limit: a stop with no record and no dead pod leaves no sign, so its owner must release it.
-	if s.unstored() && s.objects.Replicas() == 0 && len(s.dead) == 0 {
-		s.askOnRevision()
+	s.startStandby()
+	s.failOver()
+}
+
+func (s *simulation) failOver() {
+	s.note("the standby takes over")
+	s.reconciler, s.watches = s.standby, s.standbyWatches
+	s.killed, s.queuedFor, s.shownReady = false, time.Time{}, sets.New[types.UID]()
+	if len(s.watches[podWatch].pending) == 0 {
+		s.shownReady = s.readyPods()
 	}
-	s.note("the guard starts")
-	s.restart()
-	s.killed, s.queuedFor, s.watches = false, time.Time{}, [watchCount]laggingWatch{}
+	s.startStandby()
+	s.loadConfig()
+}
+
+// startStandby starts one that knows only what it can list.
+func (s *simulation) startStandby() {
+	s.note("a replica starts")
+	r := s.newReplica()
+	s.standby, s.standbyWatches = r, [watchCount]laggingWatch{podWatch: {lag: pick(s.random, 0, simulatedTick)}}
 	// Like the work queue, it keeps only the earliest timer.
-	s.enqueue = func(_ types.NamespacedName, after time.Duration) {
-		if after <= 0 {
+	r.enqueue = func(_ types.NamespacedName, after time.Duration) {
+		switch {
+		case !r.leads():
+		case after <= 0:
 			s.queued = true
-		} else {
+		default:
 			s.queuedFor = ledger.Earliest(s.queuedFor, s.now.Add(after))
 		}
 	}
-	s.pruner.limiter.SetLimit(rate.Inf)
+	s.fill(r)
 	for _, name := range simulatedNodes {
-		s.must(s.informers.Nodes.GetStore().Add(&watch.Node{Name: name}))
+		s.addNode(r, name)
 	}
-	s.loadConfig()
+	if s.route != nil {
+		s.must(r.informers.Routes.GetStore().Add(watch.Trim(s.route)))
+	}
+	if s.older != nil {
+		s.must(r.revisions.Add(watch.Trim(s.older)))
+	}
 	for _, pod := range slices.Concat(s.alive, s.dead) {
-		s.feed.OnAdd(pod, true)
+		r.feed.OnAdd(pod, true)
 	}
-	s.shownReady = s.readyPods()
+}
+
+func roomyNodes() map[string]int {
+	room := map[string]int{}
+	for _, node := range simulatedNodes {
+		room[node] = roomy
+	}
+	return room
+}
+
+func (s *simulation) demand(pods int32) {
+	s.wanted = max(pods, s.objects.Snapshot(config.Defaults(), s.now).MinScale)
+	s.mostWanted = max(s.mostWanted, s.wanted)
+	s.note("the demand is for %d pods", s.wanted)
 }
 
 func (s *simulation) loadConfig() {
 	s.note("the settings are %v", s.config)
-	s.settings.Update(s.ctx, &corev1.ConfigMap{Data: maps.Clone(s.config)})
+	for _, r := range []*reconciler{s.reconciler, s.standby} {
+		r.settings.Update(s.ctx, &corev1.ConfigMap{Data: maps.Clone(s.config)})
+	}
 	s.queued = true
 }
 
@@ -220,7 +292,7 @@ func (s *simulation) runGuard() {
 		}
 		s.logs.TakeAll()
 		if s.killed {
-			s.restartGuard()
+			pick(s.random, s.restartGuard, s.failOver)()
 		}
 		s.deliver()
 	}
@@ -228,8 +300,13 @@ func (s *simulation) runGuard() {
 
 // answer is the API server. Reads come at once from several goroutines, so they draw no random number.
 func (s *simulation) answer(a clienttesting.Action) (bool, runtime.Object, error) {
-	if a.GetVerb() == "get" {
-		return s.killed || s.now.Before(s.readsBack), nil, errSimulated
+	if reads := a.GetVerb() == "get" || a.GetVerb() == "list"; reads && (s.killed || s.now.Before(s.readsBack)) {
+		return true, nil, errSimulated
+	} else if a.Matches("get", "pods") {
+		pod, err := s.getPod(a.(clienttesting.GetAction).GetName())
+		return true, pod, err
+	} else if reads {
+		return false, nil, nil
 	}
 	request := strings.TrimSuffix(a.GetResource().Resource+"/"+a.GetSubresource(), "/")
 	if s.troubled && !s.killed {
@@ -243,21 +320,97 @@ func (s *simulation) answer(a clienttesting.Action) (bool, runtime.Object, error
 		s.note("the write to %s is lost", request)
 		return true, nil, errSimulated
 	}
-	if "patch "+request == patchAutoscaler && s.now.Before(s.deniedUntil) {
+	if a.GetResource() == v1alpha1.Resource && s.now.Before(s.deniedUntil) {
 		s.note("the write to %s is denied", request)
 		return true, nil, apierrs.NewForbidden(a.GetResource().GroupResource(), revisionName, errSimulated)
 	}
-	if deletion, ok := a.(clienttesting.DeleteActionImpl); ok {
-		s.deleteDeadPod(deletion.Name)
-		return true, nil, nil
-	}
-	object, err := s.patch(a.(clienttesting.PatchAction))
+	object, err := s.write(a)
 	if err == nil && s.troubled && s.oneIn(15) {
 		s.note("the write to %s has landed, and its answer is lost: %s", request, s.summary())
 		return true, nil, errSimulated
 	}
 	s.note("the guard writes %s (error: %v): %s", request, err, s.summary())
 	return true, object, err
+}
+
+func (s *simulation) write(a clienttesting.Action) (runtime.Object, error) {
+	switch {
+	case a.GetResource() == v1alpha1.Resource:
+		return s.writeHealth(a)
+	case a.Matches("delete", "pods"):
+		s.deletePod(a.(clienttesting.DeleteAction).GetName())
+		return nil, nil
+	case a.Matches("patch", "pods"):
+		return s.openGate(a.(clienttesting.PatchAction))
+	case a.Matches("patch", "configurations"):
+		s.moveTraffic(olderRevision)
+		return &servingv1.Configuration{}, nil
+	default:
+		return s.patch(a.(clienttesting.PatchAction))
+	}
+}
+
+var howItWorks = sync.OnceValues(func() ([]byte, error) { return os.ReadFile("../../../docs/how-it-works.md") })
+
+// writeHealth checks each change of phase against the table in the docs.
+func (s *simulation) writeHealth(a clienttesting.Action) (runtime.Object, error) {
+	from := policy.PhaseOf(s.objects.Snapshot(config.Defaults(), s.now).Stored.Hold)
+	_, object, err := s.serveHealth(a)
+	if err != nil {
+		return nil, err
+	}
+	page, err := howItWorks()
+	s.must(err)
+	if to := policy.PhaseOf(s.record()); to != from && !bytes.Contains(page, fmt.Appendf(nil, "\n| %s | %s |", from, to)) {
+		s.t.Fatalf("The table of phases has no row from %s to %s", from, to)
+	}
+	h := s.health
+	s.objects.Health = h
+	s.send(healthWatch, func(r *reconciler) {
+		s.must(r.informers.Healths.GetStore().Update(h))
+		r.enqueue(id.NamespacedName, 0)
+	})
+	return object, nil
+}
+
+func named(name string) func(*watch.Pod) bool {
+	return func(pod *watch.Pod) bool { return pod.Name == name }
+}
+
+func (s *simulation) getPod(name string) (runtime.Object, error) {
+	i := slices.IndexFunc(s.alive, named(name))
+	if i < 0 {
+		return nil, apierrs.NewNotFound(corev1.Resource("pods"), name)
+	}
+	var pod corev1.Pod
+	if s.alive[i].Gated() {
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: guard.SchedulingGate}}
+	}
+	return &pod, nil
+}
+
+func (s *simulation) openGate(a clienttesting.PatchAction) (runtime.Object, error) {
+	var patch corev1.Pod
+	s.must(json.Unmarshal(a.GetPatch(), &patch))
+	if i := slices.IndexFunc(s.alive, named(a.GetName())); i >= 0 && s.alive[i].Gated() {
+		s.note("the gate of %s opens, and it avoids %v", a.GetName(), pacing.Avoided(patch.Spec.Affinity))
+		s.updatePod(i, func(p *watch.Pod) {
+			if p.Placement = nil; patch.Spec.Affinity != nil {
+				p.Placement = &failure.Placement{Avoids: pacing.Avoided(patch.Spec.Affinity)}
+			}
+		})
+	}
+	return s.getPod(a.GetName())
+}
+
+func (s *simulation) deletePod(name string) {
+	pods := slices.Concat(s.alive, s.dead)
+	if i := slices.IndexFunc(pods, named(name)); i >= 0 {
+		if pods[i].Ready && s.knownReady.Has(pods[i].UID) {
+			s.t.Fatalf("The guard deletes %s, which is Ready", name)
+		}
+		s.removePod(pods[i])
+	}
 }
 
 func (s *simulation) patch(a clienttesting.PatchAction) (runtime.Object, error) {
@@ -283,6 +436,9 @@ func (s *simulation) patch(a clienttesting.PatchAction) (runtime.Object, error) 
 	}
 	if d, ok := object.(*appsv1.Deployment); ok {
 		s.mustRemoveNoReadyPod(*d.Spec.Replicas)
+		if *d.Spec.Replicas > s.mostWanted {
+			s.t.Fatalf("The guard scales to %d, and no more than %d were wanted", *d.Spec.Replicas, s.mostWanted)
+		}
 	}
 	s.store(object)
 	return object.DeepCopyObject(), nil
@@ -301,10 +457,10 @@ func (s *simulation) mustRemoveNoReadyPod(replicas int32) {
 func (s *simulation) store(object runtime.Object) {
 	s.version++
 	object.(metav1.Object).SetResourceVersion(strconv.Itoa(s.version))
-	show := func(to int, cached cache.Store) {
-		s.send(to, func() {
-			s.must(cached.Update(watch.Trim(object)))
-			s.queued = true
+	show := func(to int, cached func(*reconciler) cache.Store) {
+		s.send(to, func(r *reconciler) {
+			s.must(cached(r).Update(watch.Trim(object)))
+			r.enqueue(id.NamespacedName, 0)
 		})
 	}
 	switch object := object.(type) {
@@ -312,19 +468,15 @@ func (s *simulation) store(object runtime.Object) {
 		s.earlierStatus, s.earlierStatusOverwritten = &s.objects.Revision.Status, s.now
 		s.objects.Revision = object
 		s.must(s.serving.Tracker().Update(servingv1.SchemeGroupVersion.WithResource("revisions"), object, namespace))
-		show(revisionWatch, s.revisionCache)
+		show(revisionWatch, func(r *reconciler) cache.Store { return r.revisions })
 	case *autoscalingv1alpha1.PodAutoscaler:
 		s.objects.Autoscaler = object
 		s.must(s.serving.Tracker().Update(autoscalingv1alpha1.SchemeGroupVersion.WithResource("podautoscalers"), object, namespace))
-		show(autoscalerWatch, s.informers.Autoscalers.GetStore())
+		show(autoscalerWatch, func(r *reconciler) cache.Store { return r.informers.Autoscalers.GetStore() })
 	case *appsv1.Deployment:
 		s.objects.Deployment = object
 		s.must(s.kube.Tracker().Update(appsv1.SchemeGroupVersion.WithResource("deployments"), object, namespace))
-		show(deploymentWatch, s.informers.Deployments.GetStore())
-	case *autoscalingv2.HorizontalPodAutoscaler:
-		s.objects.HPA = object
-		s.must(s.kube.Tracker().Update(autoscalingv2.SchemeGroupVersion.WithResource("horizontalpodautoscalers"), object, namespace))
-		show(hpaWatch, s.informers.HPAs.GetStore())
+		show(deploymentWatch, func(r *reconciler) cache.Store { return r.informers.Deployments.GetStore() })
 	}
 }
 
@@ -335,20 +487,11 @@ func rewrite[T runtime.Object](s *simulation, object T, change func(T)) {
 	s.store(changed)
 }
 
-func (s *simulation) record() *guard.Record {
-	record, _ := s.objects.Record(s.now) // A request for a release is no valid record.
-	return record
-}
-
-func (s *simulation) unstored() bool {
-	return s.states.get(id).local.Phase == policy.Unstored
-}
-
 func (s *simulation) summary() string {
 	o := s.objects
 	text := fmt.Sprintf("%d of %d Ready, class held %t, failed %t", s.readyPods().Len(), o.Replicas(), o.ClassHeld(), s.failed())
 	if r := s.record(); r != nil {
-		text += fmt.Sprintf(", %s at %d after %d retries", r.State, r.Replicas, r.Retries)
+		text += fmt.Sprintf(", %s at %d after %d retries", policy.PhaseOf(r), r.Replicas, r.Retries)
 	}
 	return text
 }

@@ -34,11 +34,11 @@ func (f *fixture) sendTraffic(percent int64) {
 // listed reconciles for two seconds, and puts the revision's series in a few words.
 func (f *fixture) listed() string {
 	f.pass(2*time.Second, map[string]int{})
-	all := f.states.troubles()
+	all := f.troubles()
 	if len(all) == 0 {
 		return ""
 	}
-	words := []string{all[0].service, string(all[0].state), string(all[0].cause), string(all[0].blame), all[0].dryRunAction}
+	words := []string{all[0].service, string(all[0].state), string(all[0].cause), string(all[0].blame), string(all[0].dryRunAction)}
 	if !all[0].unavailableSince.IsZero() {
 		words = append(words, "unavailable")
 	}
@@ -86,14 +86,14 @@ func TestAnOutageIsTimedThroughRetriesAndEndsWhenTheRevisionIsReplaced(t *testin
 	f.sendTraffic(100)
 	f.fail(4, failure.OutOfCPU)
 	f.listed()
-	began := f.states.troubles()[0].unavailableSince
-	if got := f.listed(); !strings.Contains(got, "retrying") || began.IsZero() || !f.states.troubles()[0].unavailableSince.Equal(began) {
-		t.Fatalf("during a retry the series say %q, since %v and not %v", got, f.states.troubles()[0].unavailableSince, began)
+	began := f.troubles()[0].unavailableSince
+	if got := f.listed(); !strings.Contains(got, "retrying") || began.IsZero() || !f.troubles()[0].unavailableSince.Equal(began) {
+		t.Fatalf("during a retry the series say %q, since %v and not %v", got, f.troubles()[0].unavailableSince, began)
 	}
 
 	f.fail(1, failure.OutOfCPU)
 	f.sendTraffic(0)
-	f.must(f.revisionCache.Add(&servingv1.Revision{ObjectMeta: metav1.ObjectMeta{
+	f.must(f.revisions.Add(&servingv1.Revision{ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, Name: "app-00002", Labels: map[string]string{serving.ConfigurationLabelKey: "app", serving.ConfigurationGenerationLabelKey: "2"},
 	}}))
 	f.change(func(o *hold.Objects) { o.Revision.SetRoutingState(servingv1.RoutingStateReserve, f.now) })
@@ -126,4 +126,13 @@ func TestOneNamespaceCannotTakeAllTheSeries(t *testing.T) {
 	if want := []string{"noisy/8", "quiet/9", "noisy/0"}; !slices.Equal(got, want) {
 		t.Errorf("listed are %v, want %v", got, want)
 	}
+}
+
+func (f *fixture) troubles() (all []*trouble) {
+	for _, st := range f.states.all() {
+		if st.trouble != nil {
+			all = append(all, st.trouble)
+		}
+	}
+	return all
 }

@@ -2,8 +2,10 @@ package revision
 
 import (
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,9 +15,13 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"knative.dev/pkg/system"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
@@ -31,7 +37,8 @@ var releasedHolds = []struct {
 }{
 	{"stopped", guard.StateStopped, 0, 1, failure.OutOfCPU},
 	{"final", guard.StateStopped, 0, 1, failure.EphemeralStorageExceeded},
-	{"capped", guard.StateCapped, 2, 3, failure.OutOfCPU},
+	// Its pinned cap becomes a paced one.
+	{"capped", guard.StateCapped, 3, 3, failure.OutOfCPU},
 	{"retrying", guard.StateRetrying, 1, 1, failure.NeverReady},
 	// Its pod has been admitted, which today is enough to go on to its min-scale.
 	{"trial", guard.StateRetrying, 3, 3, failure.NeverReady},
@@ -42,21 +49,22 @@ func TestAHoldOfTheFirstReleaseIsTakenOver(t *testing.T) {
 		// takeOver returns the record as it was found, and checks that nothing of the hold has changed.
 		takeOver := func(t *testing.T) (*simulation, *guard.Record) {
 			s := upgradeFrom(t, tc.name)
-			s.wanted = tc.wanted
+			s.demand(tc.wanted)
 			s.failEverywhere(tc.fault)
-			found, traces, ready := s.record(), s.traces(), s.readyPods()
+			found, ready := s.objects.Snapshot(config.Defaults(), s.now).Stored.Hold, s.readyPods()
 			if found == nil || found.State != tc.state {
 				t.Fatalf("The record is read as %+v", found)
 			}
 			s.run(5*time.Second, func() {})
-			// That release rounded the time of a retry up.
-			sameRetry := cmp.FilterPath(func(p cmp.Path) bool { return p.String() == "RetryAt" }, cmpopts.EquateApproxTime(time.Second))
-			if diff := cmp.Diff(found, s.record(), sameRetry); diff != "" {
+			// The waits are shorter than that release's, and a trial passes sooner.
+			if diff := cmp.Diff(found, s.record(), cmpopts.IgnoreFields(guard.Record{}, "RetryAt", "TrialPods")); diff != "" {
 				t.Fatalf("The record has changed (-found +now):\n%s", diff)
 			}
-			lifted := slices.DeleteFunc(traces, func(trace string) bool { return slices.Contains(s.traces(), trace) })
-			if len(lifted) > 0 || s.objects.Replicas() != tc.replicas || !s.readyPods().Equal(ready) || found.Held() && s.pods > 0 {
-				t.Fatalf("It has lost %q and made %d pods: %s", lifted, s.pods, s.summary())
+			if stopped := found.State == guard.StateStopped; stopped && (!s.objects.ClassHeld() || !s.failed()) || s.objects.HasOldAnnotations() {
+				t.Fatalf("It has %q: %s", s.traces(), s.summary())
+			}
+			if s.objects.Replicas() != tc.replicas || !s.readyPods().Equal(ready) || found.Held() && s.scheduled > 0 {
+				t.Fatalf("%d pods have reached a node: %s", s.scheduled, s.summary())
 			}
 			return s, found
 		}
@@ -72,7 +80,7 @@ func TestAHoldOfTheFirstReleaseIsTakenOver(t *testing.T) {
 			s, found := takeOver(t)
 			s.failEverywhere(failure.OutOfCPU)
 			for i, pod := range s.alive {
-				if !pod.Ready {
+				if !pod.Ready && pod.Node != "" {
 					s.endPod(i, failure.OutOfCPU)
 				}
 			}
@@ -157,7 +165,75 @@ func upgradeFrom(t *testing.T, name string) *simulation {
 		s.alive = append(s.alive, watch.NewPod(failure.Inspect(pod), watch.Owner{Namespace: namespace, Revision: revisionName, RevisionUID: id.UID}))
 	}
 	s.buryPods()
+	s.route = route
 	s.restartGuard()
-	s.must(s.informers.Routes.GetStore().Add(watch.Trim(route)))
 	return s
+}
+
+// The files are those of pkg/apis/guard/testdata, which an earlier release stored in annotations.
+func TestAnnotationsMoveWholeAndStayWhileAnOlderReplicaIsLeft(t *testing.T) {
+	const golden, goldenUID = "../../apis/guard/testdata/", "7c1f6f0e-52a4-4c0b-9d58-0b1f6c3a9e11"
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.ReplaceAll(string(text), goldenUID, string(id.UID))
+	}
+	records, err := filepath.Glob(golden + "record-*.json")
+	if err != nil || len(records) == 0 {
+		t.Fatal("There are no records: ", err)
+	}
+	for _, path := range records {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			recordText, historyText := read(path), read(golden+"history-v1.json")
+			var record guard.Record
+			var history guard.History
+			if err := errors.Join(json.Unmarshal([]byte(recordText), &record), json.Unmarshal([]byte(historyText), &history)); err != nil {
+				t.Fatal(err)
+			}
+			// With so long a delay, no retry changes the record.
+			f := newFixture(t, routed, annotated(guard.AnnotationPrefix+"retry-delay", "1h"), func(o *hold.Objects) {
+				o.Autoscaler.Annotations[guard.HoldAnnotation], o.Autoscaler.Annotations[guard.HistoryAnnotation] = recordText, historyText
+				o.Autoscaler.Annotations[autoscaling.ClassAnnotationKey] += guard.HeldClassSuffix
+				o.Deployment.Spec.Replicas = ptr.To(record.Replicas + record.TrialPods)
+			})
+			f.now = history.CountedUntil.Add(time.Second)
+			f.serve(int(record.Replicas))
+			for range record.TrialPods {
+				f.feed.OnAdd(f.newPod(), false)
+			}
+			older := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: system.Namespace(), Name: "old", Labels: map[string]string{"app.kubernetes.io/name": guard.Component}}}
+			f.must(f.kube.Tracker().Add(older))
+			if record.RollingBack() && record.Rollback.State == guard.RollbackMoving {
+				// No Route has the revision any more.
+				record.Rollback.State = guard.RollbackDone
+			}
+			record.TrialPods = min(record.TrialPods, 1)
+
+			check := func(annotated bool) {
+				t.Helper()
+				f.addNode(f.reconciler, "node-3")
+				f.pass(peerInterval+time.Second, map[string]int{})
+				stored := f.health.Status.History
+				stored.Actions = stored.Actions[:min(len(stored.Actions), len(history.Actions))]
+				// A variant that this release does not know is read as its cause.
+				diff := cmp.Diff(history, stored, cmpopts.IgnoreFields(guard.History{}, "CountedUntil", "FailingUntil"), cmpopts.IgnoreFields(guard.Tally{}, "Variant")) +
+					cmp.Diff(&record, f.record(), cmpopts.IgnoreFields(guard.Record{}, "RetryAt"))
+				if diff != "" {
+					t.Errorf("(-annotated +stored):\n%s", diff)
+				}
+				has := f.live().Autoscaler.Annotations
+				if (has[guard.HoldAnnotation] == recordText) != annotated || (has[guard.HistoryAnnotation] == historyText) != annotated {
+					t.Errorf("With an older replica: %t, the annotations are %v", annotated, has)
+				}
+			}
+			check(true)
+			f.must(f.kube.CoreV1().Pods(older.Namespace).Delete(f.ctx, older.Name, metav1.DeleteOptions{}))
+			check(false)
+			f.restart()
+			f.serve(int(record.Replicas))
+			check(false)
+		})
+	}
 }
