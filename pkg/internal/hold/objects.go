@@ -32,6 +32,8 @@ type Objects struct {
 	Siblings []*servingv1.Revision
 	// ScaledAt is when Apply last scaled the Deployment, or zero.
 	ScaledAt time.Time
+	// Serves, if set, keeps a stop from a pod that has turned Ready during the writes before its scale.
+	Serves func() bool
 
 	// kedaScales is true if the HPA of the revision's name is KEDA's.
 	kedaScales bool

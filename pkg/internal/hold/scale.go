@@ -15,6 +15,9 @@ func scale(replicas int32) step {
 			return nil
 		}
 		return func(ctx context.Context, c Clients) error {
+			if replicas == 0 && o.Serves != nil && o.Serves() {
+				return fmt.Errorf("%w: a pod has turned Ready", ErrStale)
+			}
 			// A storm changes the Deployment all the time, so this names its UID and not its version.
 			d := o.Deployment
 			patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"replicas":%d}}`, d.UID, replicas)

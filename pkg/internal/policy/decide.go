@@ -155,7 +155,7 @@ func whileHeld(s Snapshot, now time.Time) Decision {
 		working = stored.Replicas
 	case PhaseOf(stored) == Stopped:
 		// A pod that has turned Ready before the scale is written is the only one to undo a stop.
-		working = s.ReadyPods()
+		working = max(s.ReadyPods(), s.ReadyReplicas)
 	}
 
 	d := holdAt(s, record, working, now)

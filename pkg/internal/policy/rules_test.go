@@ -96,6 +96,7 @@ var rules = []struct {
 	{"a stop that is due comes before any retry", snapshot(held(1, cpu, 30), gated(1)), "Stopped: stopped at 0, retry in 0s, fail"},
 	{"a cap that the autoscaler takes to zero is no stop", snapshot(held(1, cpu, 5), wants(0)), "capped at 1, retry in 25s"},
 	{"a stop gives way to a pod that turned Ready", snapshot(held(0, cpu, 5), serving(1), wants(1)), "Capped: capped at 1, retry in 25s, hand back at 1"},
+	{"even one that only the Deployment knows of yet", snapshot(held(0, cpu, 5), wants(1), func(s *Snapshot) { s.ReadyReplicas = 1 }), "Capped: capped at 1, retry in 25s, hand back at 1"},
 	{"a scale by hand is undone", snapshot(held(0, cpu, 5), wants(7)), stillStopped},
 	{"but not while the guard backs off", snapshot(held(0, cpu, 5), wants(7), func(s *Snapshot) { s.BackingOff = true }), "stopped at 0, retry in 25s, scale to zero false, fail"},
 	{"an older replica's pinned cap is left while that may lead", snapshot(held(2, cpu, 5), serving(2), func(s *Snapshot) { s.ClassHeld, s.OlderReplica = true, true }), "capped at 2, retry in 25s"},

@@ -189,6 +189,10 @@ func (r *reconciler) apply(ctx context.Context, next round, st *state) error {
 
 	var knative error
 	if next.plan.Writes(o) > 0 {
+		o.Serves = func() bool {
+			latest, _ := r.snapshot(o)
+			return latest.ReadyPods() > 0
+		}
 		knative = r.clients.Apply(ctx, &o, next.plan)
 		st.knativeWrites.note(knative, r.now())
 	}
