@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
@@ -112,5 +113,15 @@ func stoppedForGood(s *rig.Scenario, name string, options ...rig.Option) *rig.Re
 	service.Play(rig.OutOfCPU())
 	rev := service.Deploy(append(options, rig.Setting("max-retries", "0"))...)
 	waitStopped(rev, "OutOfCPU")
+	return rev
+}
+
+// cappedWithGatedPods deploys a service of three pods, of which one serves and the others wait at the gate.
+func cappedWithGatedPods(s *rig.Scenario, name string, options ...rig.Option) *rig.Revision {
+	rev := established(s.Service(name), 3, append(options, noRetry)...)
+	rev.Play(rig.OutOfCPU())
+	rev.Strike(rig.EvictForPressure(), rev.ReadyPods()[:2]...)
+	rev.WaitState(guard.StateCapped)
+	s.Eventually("two pods wait at the gate", func() bool { return len(rev.GatedPods()) == 2 })
 	return rev
 }

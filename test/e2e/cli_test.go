@@ -15,7 +15,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"knative.dev/serving/pkg/apis/autoscaling"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -157,6 +156,9 @@ func TestCorePluginReleasesACapWithoutRestartingPods(t *testing.T) {
 			rev.Stream(4, rig.Patience)
 			rev.WaitState(guard.StateCapped)
 			plugin(t, s, "status").prints("app-00001 capped OutOfCPU node", "(in ")
+			s.Eventually("why counts the pods at the gate", func() bool {
+				return strings.Contains(plugin(t, s, "why", "app").stdout, "waiting at the guard's scheduling gate")
+			})
 
 			service.Heal()
 			before := rev.Deployment().Spec.Template.Annotations
@@ -183,9 +185,9 @@ func TestPluginServesAUserOfOneNamespace(t *testing.T) {
 	s.Eventually("the role is in force", func() bool { return tenant("status").code == 0 })
 
 	tenant("status", "-A").prints("app-00001 stopped OutOfCPU").
-		warns("may not list revisions across namespaces", "may not list PodAutoscalers")
+		warns("may not list revisions across namespaces", "may not list RevisionHealths")
 	tenant("why", "app").prints("is stopped: OutOfCPU", "disagree about free CPU", "max-failures - unknown", "max-retries annotation 0").
-		warns("may not list Events", "may not read Namespace")
+		warns("may not list RevisionHealths", "may not read Namespace")
 	tenant("nodes", "-A").prints("OutOfCPU").warns("may not list Nodes")
 	tenant("config", "check").prints("mode default enforce")
 	s.Heal()
@@ -208,8 +210,8 @@ func TestStatusTellsAStormFromARestartInADryRun(t *testing.T) {
 
 	restarted.Strike(rig.Crash(1, rig.Exit{Code: 1}))
 	spoil(r.newer, crashLoop)
-	s.Service("storm").Play(rig.Late(time.Second, rig.OutOfCPU()))
-	storm := s.Service("storm").Deploy()
+	s.Service("storm").Play(rig.Late(time.Second, rig.EvictOverLimit()))
+	storm := s.Service("storm").Deploy(rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"))
 	s.Eventually("the watch tells what would be done", func() bool { return containsAll(changes.String(), "would stop at", "would roll back at") })
 
 	var status struct {
@@ -242,19 +244,14 @@ func TestStatusTellsAStormFromARestartInADryRun(t *testing.T) {
 	}
 }
 
-// A scale by hand leaves what a stop with no record does, and an HPA never leaves zero.
-func TestPluginWakesARevisionThatIsLeftAtZero(t *testing.T) {
+func TestWhyNamesTheNodesThatNewPodsAvoid(t *testing.T) {
 	s := cluster.Parallel(t)
-	rev := s.Service("app").Deploy(rig.Class(autoscaling.HPA), rig.MinScale(1))
-	rev.WaitReady()
-	for _, release := range [][]string{{"release", rev.Name}, {"release", rev.Name, "--force"}} {
-		s.Kubectl("scale", "deployment", rev.DeploymentName(), "--replicas=0")
-		s.Eventually("no pod is left", func() bool { return len(rev.Pods()) == 0 })
-		plugin(t, s, "release", "--all").prints("nothing to release")
-		plugin(t, s, release...).prints("app-00001 is released")
-		rev.WaitReadyPods(1)
-		rev.MustServe()
-	}
+	service, bad := s.Service("app"), s.AddEmptiestNode()
+	service.PlayOn(bad, rig.OutOfCPU())
+	service.Play(rig.NeverReady())
+	service.Submit(rig.MinScale(3))
+	s.Eventually("why names the node", func() bool { return strings.Contains(plugin(t, s, "why", "app").stdout, "New pods avoid "+bad.Name) })
+	plugin(t, s, "status", "-o", "json", "--log-http").prints(`"avoiding": [ "` + bad.Name).omits("/pods")
 }
 
 func TestPluginForcesAReleaseWithNoController(t *testing.T) {
@@ -267,6 +264,8 @@ func TestPluginForcesAReleaseWithNoController(t *testing.T) {
 		stoppedForGood(s.Scenario, "classed", rig.Class("kpa.autoscaling.knative.dev")),
 	}
 	revisions[0].WaitCondition(guard.ConditionPodsHealthy, corev1.ConditionFalse, "OutOfCPU")
+	capped := cappedWithGatedPods(s.Scenario, "capped")
+	revisions = append(revisions, capped)
 	s.Guard(0).Stop()
 	s.Heal()
 	revisions[1].Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
@@ -277,7 +276,8 @@ func TestPluginForcesAReleaseWithNoController(t *testing.T) {
 	plugin(t, s.Scenario, "why", "plain").prints("release plain-00001 -n " + s.Namespace + " --force")
 	plugin(t, s.Scenario, "release", "plain-00001").failsInOneLine("no Revision Guard controller", "--force")
 	plugin(t, s.Scenario, "release", "--all", "-A", "--force").prints(
-		"plain-00001 was stopped, and is released", "classed-00001 was stopped, and is released", "recovered-00001 was not held")
+		"plain-00001 was stopped, and is released", "classed-00001 was stopped, and is released", "recovered-00001 was not held", "capped-00001 was capped")
+	capped.WaitReadyPods(3)
 
 	for _, rev := range revisions {
 		rev.WaitReady()

@@ -7,16 +7,21 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
 type told struct {
-	Name, Namespace, Service string
-	Failures                 int
-	Timeline                 []guard.Tally
-	Actions                  []guard.Action
+	Name, Namespace, Service, State string
+	Failures                        int
+	Timeline                        []guard.Tally
+	Actions                         []guard.Action
+	DryRun                          *v1alpha1.DryRun
 }
 
 func (r told) steps() map[string]int32 {
@@ -25,6 +30,16 @@ func (r told) steps() map[string]int32 {
 		steps[a.Reason] += a.Count
 	}
 	return steps
+}
+
+// historyOf is what the plugin tells of one revision, or nothing.
+func historyOf(t *testing.T, s *rig.Scenario, rev *rig.Revision) told {
+	t.Helper()
+	var report struct{ Items []told }
+	if plugin(t, s, "history", rev.Name, "-o", "json").decode(&report); len(report.Items) == 0 {
+		return told{}
+	}
+	return report.Items[0]
 }
 
 func TestPluginHistoryOutlastsPodsAndEvents(t *testing.T) {
@@ -70,7 +85,6 @@ func TestPluginHistoryOutlastsPodsAndEvents(t *testing.T) {
 	}
 	t.Log("\n" + plugin(t, s, "history", "--since", "5m", "--kubeconfig", viewer).prints("and is now healthy", "█", "on "+bad.Name, "Stopped Scaled to zero").stdout)
 
-	// Until the next write, a minute after the last, only its Event tells of the release.
 	waitStored("Released")
 	s.Kubectl("delete", "events", "--field-selector", "source="+guard.Component)
 	after, why := first("history"), first("why", "app")
@@ -83,4 +97,38 @@ func TestPluginHistoryOutlastsPodsAndEvents(t *testing.T) {
 		// The page also has the nodes of other tests.
 		return strings.Contains(plugin(t, s, "nodes", "--since", "1s").prints().stdout, "has failures on a node in the last 1s")
 	})
+}
+
+func TestADryRunTellsWhatRecoveredUnaided(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Kubectl("annotate", "namespace", s.Namespace, guard.AnnotationPrefix+"mode=dry-run")
+	revisions := map[string]*rig.Revision{}
+	for _, name := range []string{"healed", "broken"} {
+		s.Service(name).Play(rig.Late(time.Second, rig.EvictOverLimit()))
+		revisions[name] = s.Service(name).Submit(rig.MinScale(1), rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"), rig.Setting("stable-after", "1s"))
+	}
+	for _, rev := range revisions {
+		rev.WaitEvent("WouldStop")
+	}
+	s.Service("healed").Heal()
+	revisions["healed"].WaitEvent("RecoveredUnaided")
+
+	type sum struct {
+		Namespace                       string
+		Stop, ForGood, RecoveredUnaided int
+	}
+	var report struct{ DryRuns []sum }
+	plugin(t, s, "history", "-A", "-o", "json").decode(&report)
+	if want := (sum{s.Namespace, 2, 2, 1}); !slices.Contains(report.DryRuns, want) {
+		t.Errorf("Got %+v, want %+v", report.DryRuns, want)
+	}
+	t.Log("\n" + plugin(t, s, "history").prints("stop for good no", "stop for good yes, at", "1 of those then recovered unaided").stdout)
+
+	broken := revisions["broken"]
+	s.Service("broken").Heal()
+	s.Service("broken").Play(rig.NeverReady())
+	deleteRevision(s, s.Service("broken"), broken)
+	if d := historyOf(t, s, broken).DryRun; d == nil || !d.ForGood {
+		t.Errorf("After its deletion, the dry run says %+v", d)
+	}
 }

@@ -23,7 +23,7 @@ func TestUninstallWithTheGuardRunning(t *testing.T) {
 	spoil(bad.newer, crashLoop)
 	bad.waitRolledBack()
 	revisions := markedRevisions(s)
-	if marks := strings.Join(marksLeft(s), "\n"); !containsAll(marks, guard.HoldAnnotation, guard.HeldClassSuffix, "PodsHealthy") {
+	if marks := strings.Join(marksLeft(s), "\n"); !containsAll(marks, guard.SchedulingGate, guard.HeldClassSuffix, "PodsHealthy") {
 		t.Fatalf("Before the uninstall, the marks are only:\n%s", marks)
 	}
 
@@ -124,7 +124,7 @@ func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	outage(retrying)
 	waitStopped(stopped, "OutOfCPU")
 	capped.WaitState(guard.StateCapped)
-	s.Eventually("the HPA is pinned", func() bool { return hpaBounds(s, capped) == "1 1" })
+	s.Eventually("a pod waits at the gate", func() bool { return len(capped.GatedPods()) > 0 })
 	retrying.WaitAtZero()
 	recovered.WaitAtZero()
 
@@ -133,13 +133,7 @@ func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	waitRecovered(recovered)
 	retrying.WaitReadyPods(1)
 	retrying.WaitState(guard.StateRetrying)
-	// Serving makes this copy only if it happens to create the Metric during a retry.
-	s.Kubectl("annotate", "--overwrite", "metrics,serverlessservices", retrying.Name, guard.HoldAnnotation+"="+retrying.PodAutoscaler().Annotations[guard.HoldAnnotation])
 	return []*rig.Revision{capped, retrying, recovered, stopped}
-}
-
-func hpaBounds(s *rig.SerialScenario, rev *rig.Revision) string {
-	return s.Kubectl("get", "hpa", rev.Name, "-o", "jsonpath={.spec.minReplicas} {.spec.maxReplicas}")
 }
 
 func mustUninstall(t *testing.T, s *rig.SerialScenario) {
@@ -152,7 +146,7 @@ func mustUninstall(t *testing.T, s *rig.SerialScenario) {
 }
 
 // guardMarks matches what the guard writes, and not the settings that a user gave a service.
-var guardMarks = regexp.MustCompile(`.*(revisionguard\.dev/hold|/held|guard-release|PodsHealthy|Revision Guard|Scaled to zero|OutOfCPU).*`)
+var guardMarks = regexp.MustCompile(`.*(revisionguard\.dev/(hold|backoff)|/held|guard-release|PodsHealthy|Revision Guard|Scaled to zero|OutOfCPU).*`)
 
 const (
 	writtenKinds = "ksvc,configurations,routes,revisions,podautoscalers,deployments,replicasets,pods"
@@ -203,7 +197,7 @@ func mustHaveLeftNothing(t *testing.T, s *rig.SerialScenario, revisions []*rig.R
 			t.Errorf("Ready pods were deleted: %v", deleted)
 		}
 	}
-	s.Eventually("Knative has restored the HPA", func() bool { return hpaBounds(s, revisions[0]) == "2 9" })
+	revisions[0].WaitReadyPods(2)
 	var left []string
 	defer func() {
 		if len(left) > 0 {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,24 +23,7 @@ type gate struct {
 	t              *testing.T
 	s              *rig.Scenario
 	cmd            *exec.Cmd
-	stdout, stderr liveText
-}
-
-type liveText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *liveText) Write(text []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(text)
-}
-
-func (l *liveText) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
+	stdout, stderr lockedBuffer
 }
 
 // startGate has a --timeout of rig.Patience, unless args has another.
@@ -86,9 +68,11 @@ func TestWaitPassesAGoodReleaseAndFailsTheNext(t *testing.T) {
 	if ready := first.Condition("Ready").LastTransitionTime.Inner; time.Since(ready.Time) < 15*time.Second {
 		t.Errorf("It passed, though the revision turned Ready only at %v", ready)
 	}
-	// One list and one watch to follow, and the same to confirm.
-	if log := g.stderr.String(); strings.Count(log, "/pods?") > 4 || strings.Contains(log, "warning") {
-		t.Error("Want no polling, and no warning")
+	// It reads after a change and once more at the end, and is silent between.
+	log := g.stderr.String()
+	_, calm, _ := strings.Cut(log, "It passes at")
+	if strings.Count(log, "watch=true") != 4 || strings.Count(calm, "/pods?") > 6 || strings.Contains(log, "warning") {
+		t.Error("Want four watches, no polling, and no warning")
 	}
 
 	service.Play(rig.EvictOverLimit())
