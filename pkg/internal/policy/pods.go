@@ -43,6 +43,21 @@ func Suspects(s Snapshot, now time.Time) (nodes []string) {
 	return nodes
 }
 
+// Avoid picks the nodes to steer away from. If a hold has blamed all that fit, its retry goes to the one
+// that failed longest ago. The scheduler would pick the emptiest each time, which is the one still bad.
+func Avoid(s Snapshot, fitsElsewhere func(avoid []string) bool, now time.Time) []string {
+	nodes := Suspects(s, now)
+	if len(nodes) == 0 || fitsElsewhere(nodes) {
+		return nodes
+	}
+	oldest := slices.MinFunc(s.Pods.Blamed, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) })
+	nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == oldest.Node })
+	if PhaseOf(s.Stored.Hold) != Trial || len(nodes) == 0 || !fitsElsewhere(nodes) {
+		return nil
+	}
+	return nodes
+}
+
 // Treat says what the webhook does with a new pod. It needs no write, and no leader.
 func Treat(s Snapshot, now time.Time) pacing.Treatment {
 	if !s.enforcing() || s.Stored.Unpaced || s.PatchDenied {

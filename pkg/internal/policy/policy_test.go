@@ -292,6 +292,23 @@ func TestWhichNodesAreAvoided(t *testing.T) {
 	}
 }
 
+func TestARetryAvoidsAllButTheOldestFailureIfEveryNodeIsBlamed(t *testing.T) {
+	blamed := func(s *Snapshot) {
+		s.Pods.Blamed = []guard.Tally{{Node: "a", Last: ago(9)}, {Node: "b", Last: ago(50)}, {Node: "c", Last: ago(20)}}
+	}
+	for _, tc := range []struct {
+		s     Snapshot
+		nodes int
+		want  string
+	}{
+		{snapshot(blamed, pacedTrial), 4, "abc"}, {snapshot(blamed, pacedTrial), 3, "ac"}, {snapshot(blamed), 3, ""},
+	} {
+		if got := Avoid(tc.s, func(avoid []string) bool { return len(avoid) < tc.nodes }, now); strings.Join(got, "") != tc.want {
+			t.Errorf("%s, with %d nodes: got %q, want %q", PhaseOf(tc.s.Stored.Hold), tc.nodes, got, tc.want)
+		}
+	}
+}
+
 func TestOneDeadPodStaysBesideGatedOnes(t *testing.T) {
 	for waiting, want := range []int{0, 1} {
 		s := snapshot(held(2, cpu, 5), serving(2), gated(waiting), func(s *Snapshot) { s.Settings.KeepFailedPods = 0 })

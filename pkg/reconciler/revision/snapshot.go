@@ -54,9 +54,7 @@ func (r *reconciler) snapshot(o hold.Objects) (s policy.Snapshot, now time.Time)
 	if slices.ContainsFunc(s.Pods.Blocked, func(t guard.Tally) bool { return t.Cause == failure.NodesCordoned }) {
 		s.Cordoned = watch.CordonedNodes(r.informers.Nodes)
 	}
-	if suspects := policy.Suspects(s, now); len(suspects) > 0 && r.fitsElsewhere(id, suspects) {
-		s.Avoid = suspects
-	}
+	s.Avoid = policy.Avoid(s, func(nodes []string) bool { return r.fitsElsewhere(id, nodes) }, now)
 	atLimit := policy.AtLimit(s)
 	r.feed.WithLedger(id, func(l *ledger.Ledger) { s.AtLimitSince = l.AtLimitSince(atLimit, now) })
 	return s, now

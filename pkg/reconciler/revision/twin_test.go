@@ -151,8 +151,11 @@ func (c *comparison) couldGainAPod() bool {
 		cause := c.nodeFaults[node]
 		return cause == "" || c.spares != nil && failure.Rejection(cause)
 	}
+	fresh := func(pod *watch.Pod) bool { return pod.Ready && pod.Created.After(c.changedAt) }
+	heldBack := c.record() != nil && len(c.podsWhere(func(pod *watch.Pod) bool { return pod.Node != "" })) < int(c.wanted)
 	for _, cause := range c.nodeFaults {
-		if failure.BlameOf(guard.Tally{Cause: cause}) != failure.BlameNode || c.now.Before(c.ownWebhookBack) {
+		steerable := failure.BlameOf(guard.Tally{Cause: cause}) == failure.BlameNode && !c.now.Before(c.ownWebhookBack)
+		if !steerable && (!heldBack || len(c.twin.podsWhere(fresh)) <= len(c.podsWhere(fresh))) {
 			return false
 		}
 	}
