@@ -74,8 +74,9 @@ func gating(s Snapshot, record *guard.Record, now time.Time) bool {
 	case Capped, Stopped:
 		return true
 	case Trial:
-		// A stop's trial has asked for its one pod, and Serving must not find that gated.
-		return record.Replicas > 0 || !s.ClassHeld || trialOf(s, record).failed > 0
+		// A stop's trial has asked for its one pod, and Serving must not find that gated. An HPA may ask for more.
+		t := trialOf(s, record)
+		return record.Replicas > 0 || !s.ClassHeld || t.failed+t.pending > 0
 	default:
 		return tripped(s, now)
 	}

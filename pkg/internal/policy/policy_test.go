@@ -252,6 +252,7 @@ func TestWhatTheWebhookDoes(t *testing.T) {
 		{"and while a cap is on trial", snapshot(pacedTrial), gate},
 		{"a stop's trial has its one pod steered, and not gated", snapshot(retrying(5), onTrial, steering), steer},
 		{"but not that pod's replacement", snapshot(retrying(5), onTrial, failed(1, cpu)), gate},
+		{"nor those that an HPA adds beside it", snapshot(retrying(5), onTrial, pods(1, bound)), gate},
 		{"a retry that has passed is under the usual limits", snapshot(retrying(5), failed(2, cpu)), nothing},
 		{"a dry run changes no pod", snapshot(failed(3, cpu), steering, dryRun), nothing},
 		{"nor does a disabled guard", snapshot(held(2, cpu, 5), steering, disabled), nothing},
