@@ -161,7 +161,7 @@ func TestWrites(t *testing.T) {
 			f.sync()
 			f.health = nil
 		},
-		writes: slices.Concat(wake, []string{revisionStatus, patchAutoscaler}),
+		writes: slices.Concat(wake[1:], []string{revisionStatus, patchAutoscaler}),
 		state:  "replicas=1", events: []string{"Released"},
 	}, {
 		name: "a record in the template changes nothing", objects: []option{annotated(guard.HoldAnnotation, "{}")},
