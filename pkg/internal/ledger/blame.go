@@ -14,8 +14,8 @@ import (
 const (
 	// BlameLife is how long a node stays blamed after its last failure.
 	BlameLife = 2 * time.Minute
-	// maxBlamed bounds the affinity of a steered pod.
-	maxBlamed = 16
+	// MaxBlamed bounds the affinity of a steered pod.
+	MaxBlamed = 16
 )
 
 func (k seriesKey) blame() failure.Blame {
@@ -52,7 +52,7 @@ func (l *Ledger) blameNode(t guard.Tally) time.Time {
 		l.blamed = slices.Delete(l.blamed, i, i+1)
 	}
 	later := sort.Search(len(l.blamed), func(i int) bool { return l.blamed[i].Last.After(t.Last) })
-	l.blamed = lastOf(slices.Insert(l.blamed, later, t), maxBlamed)
+	l.blamed = lastOf(slices.Insert(l.blamed, later, t), MaxBlamed)
 	return t.First
 }
 

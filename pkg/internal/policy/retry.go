@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -21,7 +22,7 @@ const (
 
 // nextRetry returns zero if no retry is planned.
 func nextRetry(s Snapshot, record *guard.Record) time.Time {
-	at := roundUp(record.HeldAt.Add(wait(s.Settings, record)))
+	at := roundUp(record.HeldAt.Add(wait(s, record)))
 	stopped := record.State == guard.StateStopped
 	stoppedNew := stopped && !s.Established()
 	switch {
@@ -50,7 +51,12 @@ func roundUp(t time.Time) time.Time {
 	return t.Add(time.Second - 1).Truncate(time.Second)
 }
 
-func wait(settings config.Settings, record *guard.Record) time.Duration {
+func wait(s Snapshot, record *guard.Record) time.Duration {
+	settings := s.Settings
+	// A retry that has found one more node to avoid says nothing of the others.
+	if len(s.Avoid) > 0 && len(s.Avoid) < ledger.MaxBlamed && slices.ContainsFunc(s.Pods.Blamed, func(t guard.Tally) bool { return t.First.After(record.RetriedAt) }) {
+		return settings.RetryDelay
+	}
 	age := record.HeldAt.Sub(ledger.First(record.Causes))
 	limit := min(max(usualWait, age/ageParts), settings.MaxRetryDelay)
 	delay := settings.RetryDelay

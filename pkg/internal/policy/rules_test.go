@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -32,6 +33,10 @@ var (
 func noRetries(s *Snapshot) { s.Settings.MaxRetries = 0 }
 
 func maxScale5(s *Snapshot) { s.MaxScale = 5 }
+
+func firstBlamed(seconds int) option {
+	return func(s *Snapshot) { s.Pods.Blamed = []guard.Tally{{Node: "bad", First: ago(seconds), Last: ago(1)}} }
+}
 
 func atLimitFor(seconds int) option { return func(s *Snapshot) { s.AtLimitSince = ago(seconds) } }
 
@@ -109,6 +114,10 @@ var rules = []struct {
 	{"up to ten seconds", snapshot(held(0, cpu, 0), usualDelay, retried(1000, 1), established), "stopped at 0, retry in 10s, fail"},
 	{"or a tenth of the trouble's age", snapshot(held(0, cpu, 0), usualDelay, retried(1000, 1), established, began(400)), "stopped at 0, retry in 40s, fail"},
 	{"within max-retry-delay", snapshot(held(0, cpu, 0), usualDelay, retried(1000, 1), established, began(9000)), "stopped at 0, retry in 2m0s, fail"},
+	{"a retry that has blamed a new node waits the least", snapshot(held(0, cpu, 0), usualDelay, retried(4, 2), steering, firstBlamed(1)), "stopped at 0, retry in 2s, fail"},
+	{"not if the node was known", snapshot(held(0, cpu, 0), usualDelay, retried(4, 2), steering, firstBlamed(3)), "stopped at 0, retry in 10s, fail"},
+	{"nor if no other fits", snapshot(held(0, cpu, 0), usualDelay, retried(4, 2), firstBlamed(1)), "stopped at 0, retry in 10s, fail"},
+	{"nor once as many are avoided as can be", snapshot(held(0, cpu, 0), usualDelay, retried(4, 2), firstBlamed(1), func(s *Snapshot) { s.Avoid = make([]string, ledger.MaxBlamed) }), "stopped at 0, retry in 10s, fail"},
 	{"a longer retry-delay wins", snapshot(held(0, cpu, 5), retried(3, 6)), stillStopped},
 	{"ten seconds of serving start the wait over", snapshot(retrying(20), usualDelay, retried(4, 20), failed(3, cpu), pods(1, ledger.LivePod{Ready: true, ReadySince: ago(10)})), "Capped: capped at 1, retry in 2s"},
 	{"nine do not", snapshot(retrying(20), usualDelay, retried(4, 20), failed(3, cpu), pods(1, ledger.LivePod{Ready: true, ReadySince: ago(9)})), "Capped: capped at 1, retry in 10s"},
