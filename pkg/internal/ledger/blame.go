@@ -65,6 +65,16 @@ func (l *Ledger) Recall(stored []guard.Tally) {
 	}
 }
 
+// Suspect blames the nodes on which a hold's pods have ended for no known reason. If one is at fault, it
+// is also the emptiest, and every retry would go there.
+func (l *Ledger) Suspect(causes []guard.Tally) {
+	for _, t := range causes {
+		if failure.BlameOf(t) == failure.BlameUnknown && failure.EffectOfTally(t) == failure.Ends {
+			l.blameNode(t)
+		}
+	}
+}
+
 // steered tells the guard's affinity from a pod's own: no pod fails on a node that they all avoid.
 func (l *Ledger) steered(pod *failure.Pod) bool {
 	return pod.Placement != nil && slices.ContainsFunc(l.blamed, func(t guard.Tally) bool { return slices.Contains(pod.Placement.Avoids, t.Node) })

@@ -121,6 +121,9 @@ func (s Snapshot) WithPods(book *ledger.Ledger, now time.Time) Snapshot {
 		book.StoredUntil = now
 	}
 	book.Recall(s.Stored.History.Failures)
+	if record := s.Stored.Hold; record != nil {
+		book.Suspect(record.Causes)
+	}
 	book.Clear(s.AccountedUntil())
 	s.Pods = book.Summarize(now, s.Settings)
 	return s

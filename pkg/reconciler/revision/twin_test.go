@@ -62,6 +62,27 @@ func TestNothingIsWorseThanOnStockKnative(t *testing.T) {
 	})
 }
 
+// Demand rises under a cap, and the emptiest node is the bad one.
+func TestOneBadNodeKeepsNoDemandFromTheOthers(t *testing.T) {
+	for _, cause := range []guard.Cause{failure.OutOfCPU, failure.NodePressureEvicted, failure.PodFailed} {
+		t.Run(string(cause), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(1, 0))
+			s := newSimulation(t, random, simulationStart, scaledTo(3))
+			s.twin = newSimulation(t, random, simulationStart, scaledTo(3))
+			s.twin.stock, s.twin.world = true, s.world
+			s.nodeFaults["n3"] = cause
+			s.run(20*time.Second, func() {})
+			c := comparison{simulation: s}
+			c.restart()
+			s.demand(simulatedMaxScale)
+			s.run(time.Minute, c.check)
+			if got, stock := s.readyPods().Len(), s.twin.readyPods().Len(); got < stock {
+				t.Errorf("It has %d Ready pods, and its twin %d", got, stock)
+			}
+		})
+	}
+}
+
 // comparison holds a revision against its twin.
 type comparison struct {
 	*simulation
