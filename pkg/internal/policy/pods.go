@@ -52,7 +52,7 @@ func Avoid(s Snapshot, fitsElsewhere func(avoid []string) bool, now time.Time) [
 	}
 	oldest := slices.MinFunc(s.Pods.Blamed, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) })
 	nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == oldest.Node })
-	if PhaseOf(s.Stored.Hold) != Trial || len(nodes) == 0 || !fitsElsewhere(nodes) {
+	if s.Stored.Hold == nil || s.Stored.Hold.Held() || len(nodes) == 0 || !fitsElsewhere(nodes) {
 		return nil
 	}
 	return nodes

@@ -302,7 +302,7 @@ func TestARetryAvoidsAllButTheOldestFailureIfEveryNodeIsBlamed(t *testing.T) {
 		nodes int
 		want  string
 	}{
-		{snapshot(blamed, pacedTrial), 4, "abc"}, {snapshot(blamed, pacedTrial), 3, "ac"}, {snapshot(blamed), 3, ""},
+		{snapshot(blamed, pacedTrial), 4, "abc"}, {snapshot(blamed, pacedTrial), 3, "ac"}, {snapshot(blamed, retrying(5)), 3, "ac"}, {snapshot(blamed), 3, ""},
 	} {
 		if got := Avoid(tc.s, func(avoid []string) bool { return len(avoid) < tc.nodes }, now); strings.Join(got, "") != tc.want {
 			t.Errorf("%s, with %d nodes: got %q, want %q", PhaseOf(tc.s.Stored.Hold), tc.nodes, got, tc.want)

@@ -163,7 +163,7 @@ func (s *simulation) run(d time.Duration, each func()) {
 func (s *simulation) tick() {
 	s.now = s.now.Add(simulatedTick)
 	// The guard finds that out at its next check, and says nothing of it to the queue.
-	if s.oneIn(10) {
+	if s.now.Second()%10 == 0 {
 		s.ownWebhookDown = s.now.Before(s.ownWebhookBack)
 	}
 	s.runCluster()

@@ -153,7 +153,8 @@ func (c *comparison) check() {
 	if c.now.Sub(c.levelAt) > c.allowance() {
 		c.t.Fatalf("Since %v it is behind its twin, which has %d Ready pods: %s", c.levelAt.Sub(c.began), due, c.summary())
 	}
-	if c.now.Before(c.ownWebhookBack) {
+	// Until the guard finds its webhook up again, a revision with working pods storms as on stock Knative.
+	if c.now.Before(c.ownWebhookBack) || c.ownWebhookDown {
 		c.changedAt, c.podsThen = c.now, c.pods
 	}
 	if made, took := c.pods-c.podsThen, c.now.Sub(c.changedAt); made > firstPods+int(took/podInterval) {
