@@ -252,6 +252,7 @@ func TestWhatTheWebhookDoes(t *testing.T) {
 		{"and while a cap is on trial", snapshot(pacedTrial), gate},
 		{"a stop's trial has its one pod steered, and not gated", snapshot(retrying(5), onTrial, steering), steer},
 		{"but not that pod's replacement", snapshot(retrying(5), onTrial, failed(1, cpu)), gate},
+		{"nor those that an HPA adds beside it", snapshot(retrying(5), onTrial, pods(1, bound)), gate},
 		{"a retry that has passed is under the usual limits", snapshot(retrying(5), failed(2, cpu)), nothing},
 		{"a dry run changes no pod", snapshot(failed(3, cpu), steering, dryRun), nothing},
 		{"nor does a disabled guard", snapshot(held(2, cpu, 5), steering, disabled), nothing},
@@ -288,6 +289,23 @@ func TestWhichNodesAreAvoided(t *testing.T) {
 	} {
 		if got := Suspects(tc.s, now); slices.Equal(got, []string{"bad"}) != tc.avoided {
 			t.Errorf("%s: got %q", tc.name, got)
+		}
+	}
+}
+
+func TestARetryAvoidsAllButTheOldestFailureIfEveryNodeIsBlamed(t *testing.T) {
+	blamed := func(s *Snapshot) {
+		s.Pods.Blamed = []guard.Tally{{Node: "a", Last: ago(9)}, {Node: "b", Last: ago(50)}, {Node: "c", Last: ago(20)}}
+	}
+	for _, tc := range []struct {
+		s     Snapshot
+		nodes int
+		want  string
+	}{
+		{snapshot(blamed, pacedTrial), 4, "abc"}, {snapshot(blamed, pacedTrial), 3, "ac"}, {snapshot(blamed, retrying(5)), 3, "ac"}, {snapshot(blamed), 3, ""},
+	} {
+		if got := Avoid(tc.s, func(avoid []string) bool { return len(avoid) < tc.nodes }, now); strings.Join(got, "") != tc.want {
+			t.Errorf("%s, with %d nodes: got %q, want %q", PhaseOf(tc.s.Stored.Hold), tc.nodes, got, tc.want)
 		}
 	}
 }

@@ -62,6 +62,27 @@ func TestNothingIsWorseThanOnStockKnative(t *testing.T) {
 	})
 }
 
+// Demand rises under a cap, and the emptiest node is the bad one.
+func TestOneBadNodeKeepsNoDemandFromTheOthers(t *testing.T) {
+	for _, cause := range []guard.Cause{failure.OutOfCPU, failure.NodePressureEvicted, failure.PodFailed} {
+		t.Run(string(cause), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(1, 0))
+			s := newSimulation(t, random, simulationStart, scaledTo(3))
+			s.twin = newSimulation(t, random, simulationStart, scaledTo(3))
+			s.twin.stock, s.twin.world = true, s.world
+			s.nodeFaults["n3"] = cause
+			s.run(20*time.Second, func() {})
+			c := comparison{simulation: s}
+			c.restart()
+			s.demand(simulatedMaxScale)
+			s.run(time.Minute, c.check)
+			if got, stock := s.readyPods().Len(), s.twin.readyPods().Len(); got < stock {
+				t.Errorf("It has %d Ready pods, and its twin %d", got, stock)
+			}
+		})
+	}
+}
+
 // comparison holds a revision against its twin.
 type comparison struct {
 	*simulation
@@ -132,7 +153,8 @@ func (c *comparison) check() {
 	if c.now.Sub(c.levelAt) > c.allowance() {
 		c.t.Fatalf("Since %v it is behind its twin, which has %d Ready pods: %s", c.levelAt.Sub(c.began), due, c.summary())
 	}
-	if c.now.Before(c.ownWebhookBack) {
+	// Until the guard finds its webhook up again, a revision with working pods storms as on stock Knative.
+	if c.now.Before(c.ownWebhookBack) || c.ownWebhookDown {
 		c.changedAt, c.podsThen = c.now, c.pods
 	}
 	if made, took := c.pods-c.podsThen, c.now.Sub(c.changedAt); made > firstPods+int(took/podInterval) {
@@ -151,8 +173,11 @@ func (c *comparison) couldGainAPod() bool {
 		cause := c.nodeFaults[node]
 		return cause == "" || c.spares != nil && failure.Rejection(cause)
 	}
+	fresh := func(pod *watch.Pod) bool { return pod.Ready && pod.Created.After(c.changedAt) }
+	heldBack := c.record() != nil && len(c.podsWhere(func(pod *watch.Pod) bool { return pod.Node != "" })) < int(c.wanted)
 	for _, cause := range c.nodeFaults {
-		if failure.BlameOf(guard.Tally{Cause: cause}) != failure.BlameNode || c.now.Before(c.ownWebhookBack) {
+		steerable := failure.BlameOf(guard.Tally{Cause: cause}) == failure.BlameNode && !c.now.Before(c.ownWebhookBack)
+		if !steerable && (!heldBack || len(c.twin.podsWhere(fresh)) <= len(c.podsWhere(fresh))) {
 			return false
 		}
 	}
