@@ -23,7 +23,7 @@ var noRetry = rig.Setting("retry-delay", "9m")
 // retry-delay has to outlast a loaded machine. The guard keeps up each hold meanwhile.
 func withholdRetries(s *rig.Scenario) (allow func()) {
 	s.Intercept(func(c rig.Call) rig.Verdict {
-		if c.Resource == "podautoscalers" && strings.Contains(string(c.Body), string(guard.StateRetrying)) {
+		if c.Resource == "revisionhealths" && strings.Contains(string(c.Body), `"state":"retrying"`) {
 			return rig.Verdict{Status: http.StatusServiceUnavailable}
 		}
 		return rig.Verdict{}
