@@ -10,9 +10,11 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
 
 const (
@@ -53,6 +55,8 @@ const (
 	ObstacleNotReady
 	// ObstacleUnproven is a revision that has had no Ready pod since its pods failed.
 	ObstacleUnproven
+	// ObstacleUntested is a revision at zero that is not known to have had a Ready pod.
+	ObstacleUntested
 	// ObstacleWaking is a start from zero. It puts off a pass, and does not start the time over.
 	ObstacleWaking
 )
@@ -62,8 +66,8 @@ const (
 type Gate struct {
 	// Stable is how long the revision must be Ready with no counted failure.
 	Stable time.Duration
-	// Unguarded is true if no controller runs.
-	Unguarded bool
+	// AllowUntested lets time pass for a revision that has had no Ready pod.
+	AllowUntested bool
 
 	revision types.UID
 	seen     sets.Set[occurrence]
@@ -73,6 +77,7 @@ type Gate struct {
 	calmSince time.Time
 	unproven  bool
 	served    bool
+	tested    bool
 	// doom is the failure that has shown since doomSince, and has yet to outlast its grace.
 	doom      Outcome
 	doomSince time.Time
@@ -120,25 +125,28 @@ func (g Gate) JudgeMissing(refused bool, now time.Time) (Gate, Verdict) {
 func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	first := g.revision != r.Revision.UID
 	if first {
-		g = Gate{Stable: g.Stable, Unguarded: g.Unguarded, revision: r.Revision.UID, unproven: r.State != guard.StateHealthy}
+		g = Gate{Stable: g.Stable, AllowUntested: g.AllowUntested, revision: r.Revision.UID, unproven: r.State != guard.StateHealthy}
 	}
 	seen := r.occurrences()
 	if first {
 		g.seen = seen
 	}
-	news := seen.Difference(g.seen)
-	failedAnew := news.Len() > 0
+	failedAnew := !g.seen.IsSuperset(seen)
 	g.seen, g.causes = seen, r.latestCauses(g.causes)
 	serves := r.hasReadyPod()
 	g.served = g.served || serves
+	g.tested = g.tested || g.AllowUntested || r.hasHadReadyPod()
 	g.unproven = !serves && (g.unproven || failedAnew || r.failsNow() || r.lostReadiness())
 
 	v := Verdict{Obstacle: g.obstacle(r), Causes: g.causes, Served: g.served}
 	switch {
-	case v.Obstacle != ObstacleNone && v.Obstacle != ObstacleWaking:
+	case v.Obstacle != ObstacleNone && v.Obstacle != ObstacleWaking, !g.tested:
 		g.calmSince = time.Time{}
+	case first && g.AllowUntested:
+		g.calmSince = r.calmSince(r.readySince(), now)
 	case first:
-		g.calmSince = r.calmSince(now)
+		// The pods that run may be its first, however long it has been Ready at zero.
+		g.calmSince = r.calmSince(latest(now, r.readySince(), r.servingSince()), now)
 	case failedAnew, g.calmSince.IsZero():
 		g.calmSince = now
 	default:
@@ -147,7 +155,7 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	}
 	v.CalmSince = g.calmSince
 
-	if doom, grace := g.doomOf(r, news); doom != "" {
+	if doom, grace := g.doomOf(r, failedAnew, now); doom != "" {
 		if v.Obstacle == ObstacleNone {
 			// A crash loop can be Ready for a moment, and no pass is coming.
 			v.Obstacle = ObstacleFailing
@@ -167,7 +175,7 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 
 func (g Gate) obstacle(r *Revision) Obstacle {
 	switch {
-	case r.Snapshot.Stored.Hold.Held() || r.Snapshot.ClassHeld:
+	case r.Hold.Held() || r.Snapshot.ClassHeld:
 		return ObstacleHeld
 	case r.failsNow():
 		return ObstacleFailing
@@ -177,16 +185,18 @@ func (g Gate) obstacle(r *Revision) Obstacle {
 		return ObstacleUnproven
 	case r.Snapshot.Replicas > 0 && !r.hasReadyPod():
 		return ObstacleWaking
+	case !g.tested:
+		return ObstacleUntested
 	default:
 		return ObstacleNone
 	}
 }
 
 // doomOf returns the failure that the revision shows, if any, and how long it must show.
-func (g Gate) doomOf(r *Revision, news sets.Set[occurrence]) (Outcome, time.Duration) {
-	s, record := r.Snapshot, r.Snapshot.Stored.Hold
+func (g Gate) doomOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time.Duration) {
+	s, record := r.Snapshot, r.Hold
 	var grace time.Duration
-	if s.Settings.Mode == config.Enforce && !g.Unguarded && !record.Held() {
+	if s.Settings.Mode == config.Enforce && r.Published && !record.Held() {
 		grace = guardGrace
 	}
 	switch {
@@ -198,13 +208,13 @@ func (g Gate) doomOf(r *Revision, news sets.Set[occurrence]) (Outcome, time.Dura
 		return "", 0
 	case record.Held() && record.Replicas == 0 && record.RetryAt.IsZero():
 		return OutcomeStopped, 0
-	case g.doom == OutcomeCrashLoop, r.crashLoops(news):
+	case g.doom == OutcomeCrashLoop, r.crashLoops(failedAnew):
 		return OutcomeCrashLoop, grace
-	case r.HoldState(s.Stored.Hold) != "":
+	case r.HoldState(record) != "":
 		// The guard has a retry planned or under way, whatever Knative says.
 		return "", 0
-	case r.storms():
-		return OutcomeStorm, grace
+	case r.storms(now):
+		return OutcomeStorm, 0
 	case r.givenUp():
 		return OutcomeFailed, knativeGrace
 	default:
@@ -244,7 +254,7 @@ func (r *Revision) occurrences() sets.Set[occurrence] {
 
 // latestCauses keeps those of an earlier look if their pods are gone, but not a block that has ended.
 func (r *Revision) latestCauses(before []guard.Tally) []guard.Tally {
-	if len(r.Counted) == 0 {
+	if len(r.Causes) == 0 {
 		if down := r.downAfterExit(); len(down) > 0 {
 			return down
 		}
@@ -252,24 +262,11 @@ func (r *Revision) latestCauses(before []guard.Tally) []guard.Tally {
 			return failure.EffectOf(t.Cause) == failure.Blocks && len(r.Snapshot.Pods.Live) > 0
 		})
 	}
-	// One look dates only the last exit of a pod that has served, and max-restarts goes by them all.
-	causes := slices.Clone(r.Counted)
-	for i, t := range causes {
-		var exits int32
-		for j := range r.Pods {
-			for _, f := range r.Pods[j].Failures {
-				if f.Cause == t.Cause && f.Variant == t.Variant && f.Node == t.Node {
-					exits += f.Exit
-				}
-			}
-		}
-		causes[i].Count = max(t.Count, exits)
-	}
-	return causes
+	return r.Causes
 }
 
 func (r *Revision) hasReadyPod() bool {
-	return slices.ContainsFunc(r.Snapshot.Pods.Live, func(p ledger.LivePod) bool { return p.Ready })
+	return r.Snapshot.ReadyPods() > 0
 }
 
 func (r *Revision) lostReadiness() bool {
@@ -295,32 +292,27 @@ func (r *Revision) downAfterExit() (down []guard.Tally) {
 }
 
 // crashLoops lets a pod be that is up again after its restarts, until it exits once more.
-func (r *Revision) crashLoops(news sets.Set[occurrence]) bool {
-	limit, record := r.Snapshot.Settings.MaxRestarts, r.Snapshot.Stored.Hold
-	if limit == 0 {
-		return false
-	}
+func (r *Revision) crashLoops(failedAnew bool) bool {
 	// The stop has removed the pods, and only max-restarts stops a revision none of whose pods ended.
-	if record.Held() && !slices.ContainsFunc(record.Causes, func(t guard.Tally) bool { return failure.EffectOf(t.Cause) != failure.Restarts }) {
+	if r.Hold.Held() && !slices.ContainsFunc(r.Hold.Causes, func(t guard.Tally) bool { return failure.EffectOf(t.Cause) != failure.Restarts }) {
 		return true
 	}
-	// The restart count rises when the next run begins, and that run may be good.
-	return len(r.Snapshot.Pods.Crashes) > 0 && slices.ContainsFunc(r.Pods, func(p Pod) bool {
-		return slices.ContainsFunc(p.Failures, func(f failure.Failure) bool {
-			return int(f.Exit) > limit && r.Snapshot.Settings.Kind(f.Cause) == failure.Permanent && (!p.Ready || news.Has(occurrenceOf(&p, f)))
-		})
-	})
+	return policy.CrashLoops(r.Snapshot) && (failedAnew || len(r.downAfterExit()) > 0)
 }
 
-// storms is true of a new revision whose pods keep ending by its own fault, wherever they run.
-func (r *Revision) storms() bool {
-	s := r.Snapshot
-	hopeful := func(p ledger.LivePod) bool {
-		return p.WasReady || p.Node != "" && !slices.ContainsFunc(s.Pods.Failures, func(t guard.Tally) bool { return t.Node == p.Node })
+// storms is true of a revision that the guard would stop for good for its own fault, and does not.
+func (r *Revision) storms(now time.Time) bool {
+	if r.Blame != string(failure.BlameWorkload) || failure.EffectOf(r.Cause) != failure.Ends {
+		return false
 	}
-	return s.InitializedAt.IsZero() && s.Settings.MaxFailures > 0 && s.Pods.Ends.Permanent >= s.Settings.MaxFailures &&
-		!slices.ContainsFunc(s.Pods.Live, hopeful) &&
-		!slices.ContainsFunc(s.Pods.Failures, func(t guard.Tally) bool { return failure.BlameOf(t) != failure.BlameWorkload })
+	if r.Published {
+		d := r.standingDryRun()
+		return d != nil && d.Action == v1alpha1.ActionStop && d.ForGood
+	}
+	s := r.Snapshot
+	s.Settings.Mode = config.DryRun
+	d := policy.Decide(s, now)
+	return d.Step == policy.StepWouldStop && d.ForGood
 }
 
 // givenUp is true if Knative has failed the revision, and no pod is to come that could change that.
@@ -334,8 +326,8 @@ func (r *Revision) givenUp() bool {
 }
 
 // calmSince goes by the objects' own times, for what happened before the first look.
-func (r *Revision) calmSince(now time.Time) time.Time {
-	troubles, recoveries := []time.Time{r.lastRecorded()}, []time.Time{r.readySince()}
+func (r *Revision) calmSince(readySince, now time.Time) time.Time {
+	troubles, recoveries := []time.Time{r.lastRecorded()}, []time.Time{readySince}
 	if c := r.Snapshot.Reported; c.IsFalse() {
 		troubles = append(troubles, c.LastTransitionTime.Inner.Time)
 	}
@@ -367,13 +359,12 @@ func (r *Revision) readySince() time.Time {
 }
 
 // lastRecorded is the time of the last failure that the guard has stored.
-func (r *Revision) lastRecorded() (last time.Time) {
-	for _, t := range slices.Concat(r.Snapshot.Stored.History.Failures, r.recorded()) {
-		if t.Last.After(last) {
-			last = t.Last
-		}
+func (r *Revision) lastRecorded() time.Time {
+	stored := r.Snapshot.Stored
+	if stored.Hold != nil {
+		return ledger.Latest(stored.Hold.CountedUntil, ledger.Last(stored.History.Failures))
 	}
-	return last
+	return ledger.Last(stored.History.Failures)
 }
 
 // latest takes a time in the future for now, since it comes from a clock that is ahead.
