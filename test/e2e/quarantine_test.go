@@ -116,20 +116,52 @@ func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 	}
 }
 
-// On stock Knative this pod would run at once.
-func TestALongQuarantineEndsForAPodWithNowhereElseToGo(t *testing.T) {
+func TestQuarantineGivesWayWhenTheOtherNodesAreFull(t *testing.T) {
 	s := cluster.Serial(t)
-	healed, small := s.Nodes[0], s.Nodes[1]
-	small.SetAllocatable(corev1.ResourceCPU, "1")
-	s.SetConfig(map[string]string{"quarantine-duration": "1s"})
+	bad, full := s.Nodes[0], s.Nodes[1]
+	large, stock := rig.Requests(corev1.ResourceCPU, "2"), rig.Setting("mode", "disabled")
+	full.SetAllocatable(corev1.ResourceCPU, "3")
+	bad.Cordon()
+	established(s.Service("filler"), 1, large)
+	bad.Uncordon()
 	s.EnforceQuarantine()
-	markByHand(s.Scenario, healed)
-	s.Stays(1500*time.Millisecond, "it lasts while no pod waits", healed.Quarantined)
 
-	s.Service("large").Deploy(rig.MinScale(1), rig.Requests(corev1.ResourceCPU, "2")).WaitReadyPods(1)
-	if event := healed.WaitEvent("QuarantineLifted"); !strings.Contains(event.Message, "are unschedulable") {
+	// After a hiccup, stock Knative runs these pods at once.
+	bad.Play(rig.OutOfCPU())
+	app := s.Service("app").Submit(rig.MinScale(1), large)
+	record := bad.WaitQuarantined()
+	bad.Heal()
+	bystander := s.Service("bystander").Submit(rig.MinScale(1), large, stock)
+	if event := bad.WaitEvent("QuarantineLifted"); !strings.Contains(event.Message, "are unschedulable") {
+		t.Fatalf("The Event says: %s", event.Message)
+	}
+	t.Logf("From the taint to its end: %v", time.Since(record.StartedAt).Round(100*time.Millisecond))
+	app.WaitReady()
+	bystander.WaitReady()
+	t.Logf("From the taint until both are Ready: %v", time.Since(record.StartedAt).Round(100*time.Millisecond))
+
+	// A fault that lasts meets the same full nodes, also under a new leader.
+	s.Guard(0).Restart()
+	patches := len(nodePatches(s))
+	bad.Play(rig.Late(100*time.Millisecond, rig.OutOfCPU()))
+	held := s.Service("held").Submit(rig.MinScale(1), large)
+	twin := s.Service("twin").Submit(rig.MinScale(1), large, stock)
+	if event := bad.WaitEvent("QuarantineLastFit"); !strings.Contains(event.Message, "left pods unschedulable") {
 		t.Errorf("The Event says: %s", event.Message)
 	}
+	s.Eventually("a retry has failed", func() bool { r := held.Record(); return r.Held() && r.Retries > 0 })
+	twin.WaitPodsMade(held.PodsMade() + 10)
+	if again := nodePatches(s)[patches:]; len(again) > 0 {
+		t.Errorf("The taint flaps: %v", again)
+	}
+	plugin(t, s.Scenario, "nodes").prints(bad.Name + " last-fit")
+
+	// A new node brings room, and the next rejection a taint.
+	s.Kubectl("delete", "ksvc", "held", "twin", "--wait=false")
+	s.AddNode().SetAllocatable(corev1.ResourceCPU, "8")
+	moved := s.Service("moved").Submit(rig.MinScale(1), large)
+	bad.WaitQuarantined()
+	moved.WaitReady()
 }
 
 func TestQuarantineEndsTheStormOfARoll(t *testing.T) {

@@ -33,6 +33,9 @@ type Quarantine struct {
 	ExpiresAt time.Time `json:"expiresAt"`
 	// LiftedAt is set once the guard has removed the taint. The record stays a while, to tell a relapse.
 	LiftedAt time.Time `json:"liftedAt,omitzero"`
+	// SparedUntil is set if the taint was removed because pods had nowhere else to go. Until then
+	// the node is tainted again only if another one has turned Ready.
+	SparedUntil time.Time `json:"sparedUntil,omitzero"`
 }
 
 // ParseQuarantine reads the value of QuarantineAnnotation. No error repeats any of the text.
@@ -53,7 +56,7 @@ func ParseQuarantine(text string) (*Quarantine, error) {
 		return nil, errors.New("it does not say when it starts and expires")
 	}
 	// Go reads zones, such as +24:00, that it will not write.
-	q.StartedAt, q.ExpiresAt, q.LiftedAt = q.StartedAt.UTC(), q.ExpiresAt.UTC(), q.LiftedAt.UTC()
+	q.StartedAt, q.ExpiresAt, q.LiftedAt, q.SparedUntil = q.StartedAt.UTC(), q.ExpiresAt.UTC(), q.LiftedAt.UTC(), q.SparedUntil.UTC()
 	if _, err := json.Marshal(q); err != nil {
 		return nil, errors.New("one of its times is out of range")
 	}

@@ -15,18 +15,25 @@ import (
 //go:embed testdata/quarantine-v1.json
 var goldenQuarantine string
 
+//go:embed testdata/quarantine-v1-spared.json
+var goldenSpared string
+
 func TestAVersion1QuarantineOpensWhole(t *testing.T) {
 	began := time.Date(2026, 3, 2, 14, 1, 5, 0, time.UTC)
-	want := &Quarantine{
+	expired := Quarantine{
 		Version: 1, Cause: "OutOfCPU", Count: 4, Relapses: 1,
 		StartedAt: began, ExpiresAt: began.Add(4 * time.Minute), LiftedAt: began.Add(4*time.Minute + time.Second),
 	}
-	got, err := ParseQuarantine(goldenQuarantine)
-	if diff := cmp.Diff(want, got); err != nil || diff != "" {
-		t.Fatalf("error %v, diff (-want +got):\n%s", err, diff)
-	}
-	if text, _ := json.Marshal(got); string(text) != strings.TrimSpace(goldenQuarantine) {
-		t.Errorf("it is written back as\n%s", text)
+	spared := expired
+	spared.LiftedAt, spared.SparedUntil = began.Add(3*time.Second), began.Add(4*time.Minute+3*time.Second)
+	for golden, want := range map[string]*Quarantine{goldenQuarantine: &expired, goldenSpared: &spared} {
+		got, err := ParseQuarantine(golden)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Fatalf("error %v, diff (-want +got):\n%s", err, diff)
+		}
+		if text, _ := json.Marshal(got); string(text) != strings.TrimSpace(golden) {
+			t.Errorf("it is written back as\n%s", text)
+		}
 	}
 }
 

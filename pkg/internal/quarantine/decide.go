@@ -16,6 +16,14 @@ const (
 	relapseWindow = time.Hour
 	// freshFor is how long a rejection can lead to a taint. It outlasts a change of leader.
 	freshFor = 30 * time.Second
+	// rejectingFor is how long after its last rejection a node with no taint counts against the budget.
+	rejectingFor = time.Minute
+	// maxPodWait is how long a taint may keep a pod unschedulable. Room that is about to come free
+	// elsewhere gets that long.
+	maxPodWait = 2 * time.Second
+	// minSpared and maxSpared bound how long a node that pods have waited for goes untainted. Only
+	// another taint can show whether the other nodes have room by then.
+	minSpared, maxSpared = time.Minute, 10 * time.Minute
 	// maxClockSkew is how far ahead another replica's clock may be.
 	maxClockSkew = 5 * time.Minute
 )
@@ -40,8 +48,8 @@ type Snapshot struct {
 	Settings config.Quarantine
 	Nodes    []*Node
 	Streaks  map[string]Streak
-	// Unschedulable is what the pods need for which the scheduler finds no node.
-	Unschedulable []*Needs
+	// Unschedulable has the pods for which the scheduler finds no node, the longest wait first.
+	Unschedulable []WaitingPod
 	// DryRuns has the records that a dry run would have stored, by node.
 	DryRuns map[string]*guard.Quarantine
 }
@@ -149,36 +157,42 @@ func (d *decision) review(nodes []*Node) {
 	})
 	for i, n := range nodes {
 		record := d.record(n)
-		end := d.endFor(n, record)
+		since, awaited := d.awaited(n, record.Cause)
 		switch {
 		case i >= d.budget:
 			d.end(n, lifted(record, d.now), budgetShrank(d.budget, len(d.Nodes)))
 		case d.lastFit(n):
 			d.end(n, lifted(record, d.now), nowLastFit)
-		case !d.now.Before(end):
-			d.end(n, lifted(record, d.now), podsWait)
+		case awaited && d.now.Sub(since) >= maxPodWait:
+			after := spared(record, d.now)
+			d.end(n, after, podsWait(after))
+		case awaited:
+			d.wakeAt(since.Add(maxPodWait))
+			fallthrough
 		default:
-			d.wakeAt(end)
+			d.wakeAt(record.ExpiresAt)
 		}
 	}
 }
 
-// endFor leaves out the time that relapses have added, while pods that fit the node have nowhere to
-// go. The node may have healed, and without the guard those pods would then run. They do wait out
-// quarantine-duration, in which a cluster autoscaler can add a node.
-func (d *decision) endFor(n *Node, record *guard.Quarantine) time.Time {
-	soonest := record.StartedAt.Add(d.Settings.Duration)
-	if soonest.Before(record.ExpiresAt) && slices.ContainsFunc(d.Unschedulable, func(needs *Needs) bool { return needs.fits(n) }) {
-		return soonest
+// awaited reports whether an unschedulable pod fits the node but for the taint, and since when. The
+// node may have healed, and without the guard that pod would then run.
+func (d *decision) awaited(n *Node, cause guard.Cause) (since time.Time, ok bool) {
+	for _, pod := range d.Unschedulable {
+		if !pod.needs.toleratesQuarantine(cause) && pod.needs.fits(n) {
+			return pod.unschedulableSince, true
+		}
 	}
-	return record.ExpiresAt
+	return time.Time{}, false
 }
 
-// suspects returns the nodes that qualify, in the order of their names. One that is closed takes
-// no new pods as it is.
+// suspects returns the nodes that qualify and still reject pods, in the order of their names. One
+// that is closed takes no new pods as it is.
 func (d *decision) suspects() (nodes []*Node) {
 	for _, n := range d.Nodes {
-		if int(d.Streaks[n.Name].Count) >= d.Settings.After && n.Open && !d.out[n] && (d.dryRun() || !InForce(n.Record)) {
+		streak := d.Streaks[n.Name]
+		rejecting := int(streak.Count) >= d.Settings.After && d.now.Sub(streak.Last) < rejectingFor
+		if rejecting && n.Open && !d.out[n] && (d.dryRun() || !InForce(n.Record)) {
 			nodes = append(nodes, n)
 		}
 	}
@@ -196,11 +210,16 @@ func (d *decision) answer(suspects []*Node) {
 			continue
 		}
 		a := Action{Node: n, Record: d.sentence(streak, d.record(n))}
+		_, awaited := d.awaited(n, streak.Cause)
 		switch {
 		case qualified > d.budget:
 			a.Step, a.Message = OverBudget, overBudget(a.Record, qualified, d.budget, len(d.Nodes))
 		case d.lastFit(n):
 			a.Step, a.Message = LastFit, lastFit(a.Record, qualified)
+		case awaited:
+			a.Step, a.Message = LastFit, podsWaitAlready(a.Record)
+		case d.stillNeeded(n):
+			a.Step, a.Message = LastFit, othersWereFull(a.Record, d.record(n))
 		case d.dryRun():
 			a.Step, a.Message, d.out[n] = WouldQuarantine, wouldQuarantine(a.Record), true
 			d.wakeAt(a.Record.ExpiresAt)
@@ -212,9 +231,25 @@ func (d *decision) answer(suspects []*Node) {
 }
 
 // lastFit reports whether some pod that the node rejected has no other node to go to.
-func (d *decision) lastFit(n *Node) bool {
+func (d *decision) lastFit(n *Node) bool { return d.lastFitAmong(d.Nodes, n) }
+
+// stillNeeded reports whether a taint has lately left pods with nowhere to go, and no node that could
+// take them has turned Ready since. Another taint would only be lifted again.
+func (d *decision) stillNeeded(n *Node) bool {
+	record := d.record(n)
+	if record == nil || !d.now.Before(record.SparedUntil) {
+		return false
+	}
+	// A node whose clock is ahead must not be new after every lift.
+	known := func(other *Node) bool {
+		return !other.ReadySince.After(record.LiftedAt) || other.ReadySince.After(d.now)
+	}
+	return d.lastFitAmong(slices.DeleteFunc(slices.Clone(d.Nodes), known), n)
+}
+
+func (d *decision) lastFitAmong(nodes []*Node, n *Node) bool {
 	stranded := func(needs *Needs) bool {
-		return !slices.ContainsFunc(d.Nodes, func(other *Node) bool { return other != n && !d.out[other] && needs.fits(other) })
+		return !slices.ContainsFunc(nodes, func(other *Node) bool { return other != n && !d.out[other] && needs.fits(other) })
 	}
 	for _, pod := range d.Streaks[n.Name].rejected {
 		if stranded(pod.needs) {
@@ -263,6 +298,14 @@ func lifted(record *guard.Quarantine, now time.Time) *guard.Quarantine {
 	after := *record
 	after.LiftedAt = stamp(now)
 	return &after
+}
+
+// spared lifts a quarantine for pods that wait. The node is left alone for as long as it was to be
+// tainted, so each relapse makes the next try later.
+func spared(record *guard.Quarantine, now time.Time) *guard.Quarantine {
+	after := lifted(record, now)
+	after.SparedUntil = after.LiftedAt.Add(min(max(record.ExpiresAt.Sub(record.StartedAt), minSpared), maxSpared))
+	return after
 }
 
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

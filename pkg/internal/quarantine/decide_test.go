@@ -82,6 +82,17 @@ func relapsed(ago time.Duration) *guard.Quarantine {
 	return record
 }
 
+// sparedFor is a quarantine that was lifted for waiting pods ten seconds ago.
+func sparedFor(left time.Duration) *guard.Quarantine {
+	record := liftedAgo(10*time.Second, 0)
+	record.SparedUntil = now.Add(left)
+	return record
+}
+
+func (w *world) turnReady(node string, ago time.Duration) {
+	w.node(node).Status.Conditions[0].LastTransitionTime = metav1.NewTime(now.Add(-ago))
+}
+
 func (w *world) qualify(nodes ...string) {
 	for _, node := range nodes {
 		w.reject(node, 3, 0, corev1.PodSpec{})
@@ -189,6 +200,18 @@ func TestRules(t *testing.T) {
 		{"a full budget spares the next node", func(w *world) { w.quarantine("b", expiring(time.Minute)); w.qualify("a") },
 			"a QuarantineOverBudget", "2 of 3 nodes reject pods, and max-quarantined-nodes allows 1. The nodes may not be the cause"},
 		{"if more qualify than it allows, none is tainted", func(w *world) { w.qualify("a", "b") }, "a QuarantineOverBudget, b QuarantineOverBudget", ""},
+		{"a node that rejected pods within the last minute uses the budget", func(w *world) { w.reject("b", 3, 59*time.Second, corev1.PodSpec{}); w.qualify("a") },
+			"a QuarantineOverBudget", "2 of 3 nodes"},
+		{"nodes that have been idle since a fault do not", func(w *world) {
+			w.reject("b", 3, time.Minute, corev1.PodSpec{})
+			w.reject("c", 3, 9*time.Minute, corev1.PodSpec{})
+			w.qualify("a")
+		}, quarantined, ""},
+		{"a taint does, however old its rejections", func(w *world) {
+			w.quarantine("b", relapsed(5*time.Minute))
+			w.reject("b", 3, 5*time.Minute, corev1.PodSpec{})
+			w.qualify("a")
+		}, "a QuarantineOverBudget", "2 of 3 nodes"},
 		{"a taint that is being lifted still counts", func(w *world) { w.quarantine("b", expiring(0)); w.qualify("a") },
 			"b QuarantineLifted and remembered, a QuarantineOverBudget", ""},
 		{"a budget that shrinks lifts the taint that ends first", func(w *world) {
@@ -229,21 +252,71 @@ func TestRules(t *testing.T) {
 		{"a node that has become the last comes back", func(w *world) { w.quarantine("a", expiring(time.Minute)); w.nodes = w.nodes[:1] },
 			"a QuarantineLifted and remembered", "no other node is left"},
 
-		{"a relapse keeps an unschedulable pod waiting for quarantine-duration only", func(w *world) {
-			w.quarantine("a", relapsed(2*time.Minute))
+		{"a pod that is unschedulable for two seconds ends a first quarantine", func(w *world) {
+			w.quarantine("a", expiring(55*time.Second))
+			w.see(unschedulable(corev1.PodSpec{}), now.Add(-2*time.Second))
+		}, "a QuarantineLifted and remembered", "are unschedulable. It is not tainted again before 2026-03-02T14:01:00Z"},
+		{"and a relapse, however often the scheduler has tried since", func(w *world) {
+			w.quarantine("a", relapsed(5*time.Second))
+			w.see(unschedulable(corev1.PodSpec{}), now.Add(-2*time.Second))
 			w.see(unschedulable(corev1.PodSpec{}), now)
-		}, "a QuarantineLifted and remembered", "are unschedulable"},
-		{"but for that long", func(w *world) { w.quarantine("a", relapsed(time.Minute)); w.see(unschedulable(corev1.PodSpec{}), now) }, "", ""},
-		{"a pod that does not fit the node shortens nothing", func(w *world) {
-			w.quarantine("a", relapsed(2*time.Minute))
-			w.see(unschedulable(requesting(gpu, "1")), now)
+		}, "a QuarantineLifted and remembered", "before 2026-03-02T14:10:00Z"},
+		{"whatever the revision's other pods need", func(w *world) {
+			w.quarantine("a", relapsed(time.Minute))
+			for i, spec := range []corev1.PodSpec{requesting(gpu, "1"), {}, requesting(gpu, "1"), requesting(gpu, "1")} {
+				pod := unschedulable(spec)
+				pod.UID = types.UID(fmt.Sprint(i))
+				w.see(pod, now.Add(-time.Duration(5-i)*time.Second))
+			}
+		}, "a QuarantineLifted and remembered", ""},
+		{"a shorter wait ends nothing", func(w *world) {
+			w.quarantine("a", relapsed(time.Minute))
+			w.see(unschedulable(corev1.PodSpec{}), now.Add(-time.Second))
 		}, "", ""},
-		{"nor does one that is new, or has found a node since", func(w *world) {
+		{"nor does a pod that does not fit the node", func(w *world) {
 			w.quarantine("a", relapsed(2*time.Minute))
-			w.see(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "new"}}, now)
-			w.see(unschedulable(corev1.PodSpec{}), now)
+			w.see(unschedulable(requesting(gpu, "1")), now.Add(-time.Minute))
+		}, "", ""},
+		{"nor one that tolerates the taint", func(w *world) {
+			w.quarantine("a", relapsed(2*time.Minute))
+			w.see(unschedulable(corev1.PodSpec{Tolerations: anyPod.tolerations}), now.Add(-time.Minute))
+		}, "", ""},
+		{"nor one that waits at a scheduling gate", func(w *world) {
+			w.quarantine("a", relapsed(2*time.Minute))
+			pod := unschedulable(corev1.PodSpec{})
+			pod.Status.Conditions[0].Reason = corev1.PodReasonSchedulingGated
+			w.see(pod, now.Add(-time.Minute))
+		}, "", ""},
+		{"nor one that is new, or has found a node since", func(w *world) {
+			w.quarantine("a", relapsed(2*time.Minute))
+			w.see(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "new"}}, now.Add(-time.Minute))
+			w.see(unschedulable(corev1.PodSpec{}), now.Add(-time.Minute))
 			w.see(&corev1.Pod{Spec: corev1.PodSpec{NodeName: "b"}}, now)
 		}, "", ""},
+
+		{"a node that a pod already waits for is spared", func(w *world) { w.see(unschedulable(corev1.PodSpec{}), now); w.qualify("a") },
+			lastFit, "pods that fit it are unschedulable"},
+		{"but not for a pod that does not fit it", func(w *world) { w.see(unschedulable(requesting(gpu, "1")), now); w.qualify("a") }, quarantined, ""},
+		{"a node that was lifted for waiting pods is spared", func(w *world) { w.annotate("a", sparedFor(time.Second)); w.qualify("a") },
+			lastFit, "left pods unschedulable. Repair it, or add a node that fits. It is not tainted again before 2026-03-02T14:00:01Z"},
+		{"until its time is up", func(w *world) { w.annotate("a", sparedFor(0)); w.qualify("a") }, "a Quarantined 4m0s", ""},
+		{"or another node turns Ready", func(w *world) {
+			w.annotate("a", sparedFor(time.Minute))
+			w.turnReady("b", time.Second)
+			w.qualify("a")
+		}, "a Quarantined 4m0s", ""},
+		{"which must fit the pods", func(w *world) {
+			w.annotate("a", sparedFor(time.Minute))
+			w.turnReady("b", time.Second)
+			w.taint("b", "x")
+			w.qualify("a")
+		}, lastFit, ""},
+		{"and be neither older than the lift nor dated ahead", func(w *world) {
+			w.annotate("a", sparedFor(time.Minute))
+			w.turnReady("b", 11*time.Second)
+			w.turnReady("c", -time.Minute)
+			w.qualify("a")
+		}, lastFit, ""},
 
 		{"disabled lifts all, and judges nothing", func(w *world) {
 			w.settings.Mode = config.Disabled
@@ -293,14 +366,14 @@ func TestAVerdictWakesForTheNextExpiryOnly(t *testing.T) {
 	}
 }
 
-func TestAnUnschedulablePodBringsTheEndOfARelapseForward(t *testing.T) {
+func TestAnUnschedulablePodBringsTheEndOfAQuarantineForward(t *testing.T) {
 	w := newWorld()
 	w.quarantine("a", relapsed(time.Minute))
 	pod := unschedulable(corev1.PodSpec{})
 	if first, again := w.see(pod, now), w.see(pod, now); !first || again {
 		t.Errorf("It is news at first: %t, and again: %t", first, again)
 	}
-	if next := w.decide().Next.Sub(now); next != time.Minute {
+	if next := w.decide().Next.Sub(now); next != 2*time.Second {
 		t.Errorf("It wakes after %v", next)
 	}
 }

@@ -18,14 +18,15 @@ const EvidenceLife = 10 * time.Minute
 // Evidence is what the guard has seen nodes do to pods. Its zero value is ready to use.
 type Evidence struct {
 	// waiting has the pods that were seen with no node, and that no kubelet has answered yet.
-	waiting map[types.UID]waitingPod
+	waiting map[types.UID]WaitingPod
 	streaks map[string]Streak
 }
 
-type waitingPod struct {
-	needs         *Needs
-	revision      types.UID
-	unschedulable bool
+// WaitingPod is a pod that no kubelet has answered yet.
+type WaitingPod struct {
+	needs *Needs
+	// unschedulableSince is zero unless the scheduler finds no node for it.
+	unschedulableSince time.Time
 }
 
 // Streak is the pods that one node has rejected since it last admitted one.
@@ -63,7 +64,7 @@ type Sighting struct {
 // the taint, and counts agrees.
 func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) bool) (changed bool) {
 	if !s.Admitted && !s.Finished && !s.Deleted {
-		return e.wait(s)
+		return e.wait(s, now)
 	}
 	needs := e.waiting[s.UID].needs
 	delete(e.waiting, s.UID)
@@ -92,29 +93,32 @@ func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) b
 }
 
 // wait notes a pod that no kubelet has answered, and reports whether it has just turned unschedulable.
-func (e *Evidence) wait(s Sighting) bool {
+func (e *Evidence) wait(s Sighting, now time.Time) bool {
 	before := e.waiting[s.UID]
-	// Only the scheduler can have failed a pod that has no node.
-	pod := waitingPod{cmp.Or(s.Needs, before.needs), s.Revision, s.Needs != nil && len(s.Failures) > 0}
+	pod := WaitingPod{needs: cmp.Or(s.Needs, before.needs)}
 	if pod.needs == nil {
 		return false
 	}
+	// Only the scheduler can have failed a pod that has no node.
+	if s.Needs != nil && len(s.Failures) > 0 {
+		pod.unschedulableSince = cmp.Or(before.unschedulableSince, now)
+	}
 	if e.waiting == nil {
-		e.waiting = map[types.UID]waitingPod{}
+		e.waiting = map[types.UID]WaitingPod{}
 	}
 	e.waiting[s.UID] = pod
-	return pod.unschedulable && !before.unschedulable
+	return pod.unschedulableSince.After(before.unschedulableSince)
 }
 
-// Unschedulable returns the needs of each revision that has a pod for which the scheduler finds no node.
-func (e *Evidence) Unschedulable() []*Needs {
-	byRevision := map[types.UID]*Needs{}
+// Unschedulable returns the pods for which the scheduler finds no node, the longest wait first.
+func (e *Evidence) Unschedulable() (pods []WaitingPod) {
 	for _, pod := range e.waiting {
-		if pod.unschedulable {
-			byRevision[pod.revision] = pod.needs
+		if !pod.unschedulableSince.IsZero() {
+			pods = append(pods, pod)
 		}
 	}
-	return slices.Collect(maps.Values(byRevision))
+	slices.SortFunc(pods, func(a, b WaitingPod) int { return a.unschedulableSince.Compare(b.unschedulableSince) })
+	return pods
 }
 
 // Forget gives a node a clean slate.

@@ -14,9 +14,16 @@ const (
 	removedByHand = "someone removed the taint"
 	noValidRecord = "the taint had no valid record of its expiry in the annotation " + guard.QuarantineAnnotation
 	nowLastFit    = "no other node is left that fits the pods which this one rejected"
-	podsWait      = "pods that fit the node are unschedulable, so it is tried again early"
 	dryRunIsOver  = "node-quarantine is no longer dry-run"
 )
+
+func podsWait(record *guard.Quarantine) string {
+	return "pods that fit the node are unschedulable. " + sparedUntil(record)
+}
+
+func sparedUntil(record *guard.Quarantine) string {
+	return fmt.Sprintf("It is not tainted again before %s, unless another node turns Ready", record.SparedUntil.Format(time.RFC3339))
+}
 
 func modeIsOff(mode config.Mode) string { return "node quarantine is now " + string(mode) }
 
@@ -65,4 +72,12 @@ func overBudget(record *guard.Quarantine, qualified, budget, nodes int) string {
 func lastFit(record *guard.Quarantine, qualified int) string {
 	message := rejections(record) + ", but is not tainted: it is the last node that fits them. Repair it, or add a node that fits"
 	return message + messageIf(qualified > 1, fmt.Sprintf(". In all, %d nodes reject pods. %s", qualified, maybeNotTheNodes))
+}
+
+func podsWaitAlready(record *guard.Quarantine) string {
+	return rejections(record) + ", but is not tainted: pods that fit it are unschedulable. Repair it, or add a node that fits"
+}
+
+func othersWereFull(record, before *guard.Quarantine) string {
+	return rejections(record) + ", but is not tainted: its last quarantine left pods unschedulable. Repair it, or add a node that fits. " + sparedUntil(before)
 }

@@ -5,6 +5,7 @@ package quarantine
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +20,8 @@ type Node struct {
 	Taints []corev1.Taint
 	// Open is true if it is Ready, and neither cordoned nor being deleted.
 	Open bool
+	// ReadySince is zero unless it is Ready.
+	ReadySince time.Time
 	// Annotated is true if it has the guard's annotation. Record is nil unless that is valid.
 	Annotated bool
 	Record    *guard.Quarantine
@@ -28,12 +31,11 @@ type Node struct {
 
 // Inspect trims a Node.
 func Inspect(node *corev1.Node) Node {
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-	n := Node{
-		Name: node.Name, UID: node.UID, Taints: node.Spec.Taints, offer: offerOf(node),
-		Open: ready && !node.Spec.Unschedulable && node.DeletionTimestamp == nil,
+	n := Node{Name: node.Name, UID: node.UID, Taints: node.Spec.Taints, offer: offerOf(node)}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+			n.Open, n.ReadySince = !node.Spec.Unschedulable && node.DeletionTimestamp == nil, c.LastTransitionTime.Time
+		}
 	}
 	if text, ok := node.Annotations[guard.QuarantineAnnotation]; ok {
 		n.Annotated = true

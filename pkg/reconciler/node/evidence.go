@@ -49,7 +49,7 @@ func (r *reconciler) streaks(out map[string]bool) map[string]quarantine.Streak {
 	return r.evidence.Streaks(r.now())
 }
 
-func (r *reconciler) unschedulable() []*quarantine.Needs {
+func (r *reconciler) unschedulable() []quarantine.WaitingPod {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.evidence.Unschedulable()

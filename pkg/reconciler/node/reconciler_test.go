@@ -173,6 +173,39 @@ func TestAQuarantineRunsItsCourse(t *testing.T) {
 	}
 }
 
+// The node rejects pods for an hour, and whenever it is tainted a pod has nowhere to go.
+func TestATaintDoesNotFlapWhileTheOtherNodesAreFull(t *testing.T) {
+	f := newFixture(t)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "waiting"}, Status: corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
+	}}}
+	var minutes []int
+	taintedFor := 0
+	for second := range 3600 {
+		f.clock = f.clock.Add(time.Second)
+		tainted := slices.ContainsFunc(f.cache, func(n *watch.Node) bool { return n.Quarantine.Tainted() })
+		f.observe(feed.Event{Revision: app, Pod: &watch.Pod{Pod: failure.Inspect(pod), Needs: quarantine.NeedsOf(pod)}, Witnessed: true, Gone: !tainted})
+		if !tainted {
+			taintedFor = 0
+			f.reject("a", 1)
+		} else if taintedFor++; taintedFor == 1 {
+			minutes = append(minutes, second/60)
+		} else if taintedFor > 5 {
+			t.Fatalf("After %d s, a pod has waited for %d s", second, taintedFor)
+		}
+		// A new leader knows only what the Node says.
+		f.term = term{}
+		f.reconcile(t.Context())
+		f.sync()
+		for len(f.events.Events) > 0 {
+			<-f.events.Events
+		}
+	}
+	if want := []int{0, 2, 6, 14, 24, 34, 44, 54}; !slices.Equal(minutes, want) {
+		t.Errorf("It was tainted in the minutes %v, want %v", minutes, want)
+	}
+}
+
 func TestTheBudgetCountsATaintThatTheCacheLacks(t *testing.T) {
 	f := newFixture(t)
 	f.quarantineA()
