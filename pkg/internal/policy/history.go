@@ -110,8 +110,13 @@ func storeHistory(s Snapshot, l Local, d *Decision, now time.Time) {
 		d.recheckBy(now.Add(historyDelay))
 	case !s.writeWouldFailRevision():
 		h := History(s, now)
-		h.Version, h.RevisionUID, h.CountedUntil = guard.HistoryVersion, string(s.UID), now.UTC()
-		h.Actions = append(h.Actions, actions...)
+		h.Version, h.RevisionUID, h.Actions = guard.HistoryVersion, string(s.UID), append(h.Actions, actions...)
+		// A pod may have failed since the clock was read, or the clock been set back. One entry
+		// after CountedUntil would make the whole history invalid.
+		h.CountedUntil = latest(now, lastFailure(h.Failures)).UTC()
+		for _, a := range h.Actions {
+			h.CountedUntil = latest(h.CountedUntil, a.Time)
+		}
 		h = history.Compact(h)
 		d.History = &h
 	}

@@ -64,6 +64,24 @@ func TestAHistoryHasEachFailureOnceAndIsWrittenOnceAMinute(t *testing.T) {
 	}
 }
 
+func TestAPodThatFailsDuringAReconcileLeavesTheHistoryWhole(t *testing.T) {
+	f := newFixture(t, annotated(guard.AnnotationPrefix+"mode", "dry-run"))
+	clock := f.reconciler.now
+	f.reconciler.now = func() time.Time {
+		defer f.fail(1, failure.OutOfCPU)
+		return clock()
+	}
+	f.pass(10*time.Second, map[string]int{})
+	if failures, _ := f.history(); failures == 0 {
+		t.Error("the first history has no failure")
+	}
+	f.reconciler.now = clock
+	f.pass(time.Minute, map[string]int{})
+	if failures, _ := f.history(); int(failures) != f.pods {
+		t.Errorf("it has %d of %d failures", failures, f.pods)
+	}
+}
+
 func TestAHistoryOutlastsAHold(t *testing.T) {
 	f := newFixture(t, slowRetry)
 	f.fail(3, failure.OutOfCPU)
