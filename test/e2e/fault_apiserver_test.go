@@ -145,11 +145,13 @@ func refusedRequestsConverge(t *testing.T, status int) {
 		}
 		return rig.Verdict{}
 	})
-	// After three failures nothing more happens, so any request is of the guard's own accord.
 	f := newFaultSubject(t, s, "app", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Class(autoscaling.KPA), rig.Setting("max-retries", "0"))
 
 	s.Eventually("the guard tries to scale", func() bool { return f.scaleWrites(time.Time{}) > 0 })
+	// Each change to the revision earns a try. Once those are over, any request is of the guard's own accord.
+	f.WaitPodsMade(4)
+	f.WaitSettled()
 	began := time.Now()
 	s.Eventually("the guard keeps trying", func() bool {
 		return time.Since(began) > 3*time.Second && f.scaleWrites(began) > 0

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/apis"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/apis/serving"
@@ -145,6 +146,59 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			}
 		})
 	}
+}
+
+// loseOnePod evicts one of a revision's pods and rejects its replacements, until the guard has
+// capped it or, where that is disabled, for a while. Then the fault heals.
+func loseOnePod(rev *rig.Revision, mode string) {
+	rev.Play(rig.OutOfCPU())
+	rev.Strike(rig.EvictForPressure(), rev.ReadyPods()[0])
+	if mode == "disabled" {
+		rev.WaitPodsMade(12)
+	} else {
+		rev.WaitState(guard.StateCapped)
+		rev.WaitSettled()
+	}
+	rev.Heal()
+}
+
+func TestARollNeverRaisesTheScaleAboveWhatWasWanted(t *testing.T) {
+	const wanted = 5
+	inModes(t, func(t *testing.T, s *rig.Scenario, mode string) {
+		rev := established(s.Service("app"), wanted, rig.MaxScale(wanted), noRetry, rig.Setting("mode", mode))
+		loseOnePod(rev, mode)
+		old := podUIDs(rev.Pods())
+		withinDemand := func() bool { return slices.Max(rev.History().Replicas) <= wanted }
+
+		rev.Annotate("example.com/roll", "1")
+		s.Eventually("the Deployment rolls", func() bool { return rev.Deployment().Annotations["deployment.kubernetes.io/revision"] != "1" })
+		s.Stays(3*time.Second, "the replicas are no more than were wanted", withinDemand)
+		rev.Release()
+		s.Eventually("the roll is complete", func() bool {
+			ready := podUIDs(rev.ReadyPods())
+			return len(ready) == wanted && !slices.ContainsFunc(ready, func(uid types.UID) bool { return slices.Contains(old, uid) })
+		})
+		if !withinDemand() {
+			t.Errorf("The replicas went through %v", rev.History().Replicas)
+		}
+	}, "enforce", "disabled")
+}
+
+func TestDeadPodsOutlastTheReleaseOfACap(t *testing.T) {
+	inModes(t, func(t *testing.T, s *rig.Scenario, mode string) {
+		rev := established(s.Service("app"), 2, noRetry, rig.Setting("keep-failed-pods", "all"), rig.Setting("mode", mode))
+		loseOnePod(rev, mode)
+		dead := podUIDs(rev.DeadPods())
+
+		plugin(t, s, "release", rev.Name)
+		rev.WaitState(rig.NotHeld)
+		rev.WaitReadyPods(2)
+		rev.WaitSettled()
+		left := podUIDs(rev.DeadPods())
+		if len(dead) == 0 || slices.ContainsFunc(dead, func(uid types.UID) bool { return !slices.Contains(left, uid) }) {
+			t.Errorf("It had %d dead pods, and has %d", len(dead), len(left))
+		}
+	}, "enforce", "disabled")
 }
 
 func TestTwentyReleasesStrandNone(t *testing.T) {

@@ -60,7 +60,7 @@ func NewPlan(o Objects, d policy.Decision, dead func() []ledger.DeadPod) Plan {
 		add(d.MoveTrafficTo != "", withTimeout(moveTraffic(d.MoveTrafficTo)))
 	default:
 		// Nothing has a timeout until the classes are back, or a slow webhook would keep the revision held.
-		add(d.HandBack, deleteDead(dead, d.Record == nil), activate)
+		add(d.HandBack, deleteDead(dead), activate)
 		// Until Knative has restored its bounds, an HPA would pull the scale back to the last pin.
 		add(d.Replicas > 0, pinHPA(d.Replicas))
 		add(d.Phase == policy.Trial, pauseKEDA(d.Replicas))

@@ -73,10 +73,10 @@ func pinHPA(replicas int32) step {
 }
 
 // deleteDead comes before a stopped revision's first pod, or Serving would read a dead one and report
-// its exit code. After a release, a restarted guard would count them again.
-func deleteDead(dead func() []ledger.DeadPod, forGood bool) step {
+// its exit code.
+func deleteDead(dead func() []ledger.DeadPod) step {
 	return func(o *Objects) write {
-		if !o.atZero() && (!forGood || !o.ClassHeld()) {
+		if !o.atZero() {
 			return nil
 		}
 		return func(ctx context.Context, c Clients) error {

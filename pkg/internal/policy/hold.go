@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -40,7 +41,12 @@ func whileHeld(s Snapshot, l Local, now time.Time) Decision {
 		replicas = min(replicas, survivors(s, record))
 	}
 	// If the ReplicaSet has yet to act on the hold, this saves a pod that has turned Ready since.
-	replicas = max(replicas, s.readyPods())
+	ready := s.readyPods()
+	if s.rolling() {
+		// The rest are surge pods, and each replica more would bring more of them.
+		ready = min(ready, s.Replicas)
+	}
+	replicas = withinDemand(s, record, max(replicas, ready))
 
 	d := holdAt(s, record, replicas, now)
 	due := !record.RetryAt.IsZero() && !now.Before(record.RetryAt)
@@ -112,6 +118,11 @@ func survivors(s Snapshot, record *guard.Record) int32 {
 			return bad.Len() > 0 && p.Node != ""
 		}
 	})
+}
+
+// withinDemand lowers a scale to what the Deployment wanted and to max-scale, where those are known.
+func withinDemand(s Snapshot, record *guard.Record, replicas int32) int32 {
+	return min(replicas, cmp.Or(record.Wanted, replicas), cmp.Or(s.MaxScale, replicas))
 }
 
 // safeReplicas is the scale nearest to want that removes no Ready pod. It asks the Deployment as

@@ -121,6 +121,8 @@ func lastAdded(pods int32) option {
 	return func(s *Snapshot) { s.Record.TrialPods, s.Record.Wanted = pods, 40 }
 }
 
+func wanted(replicas int32) option { return func(s *Snapshot) { s.Record.Wanted = replicas } }
+
 func nodeChanged(node string, seconds int) option {
 	return func(s *Snapshot) { s.NodeNews = map[string]time.Time{node: ago(seconds)} }
 }
@@ -206,6 +208,9 @@ func TestRules(t *testing.T) {
 		{"it falls for a counted failure", snapshot(held(3, cpu, 5), serving(1), failed(1, cpu)), "capped at 1, retry in 25s"},
 		{"a stop gives way to a pod that turned Ready", snapshot(held(0, cpu, 5), serving(1), wants(1)), "Capped: capped at 1, retry in 25s"},
 		{"even after the scale was written", snapshot(held(2, cpu, 5), serving(3)), "capped at 3, retry in 25s"},
+		{"a roll's surge pods raise no cap", snapshot(held(8, cpu, 5), serving(10), rolling), "capped at 8, retry in 25s"},
+		{"no Ready pod raises it above what was wanted", snapshot(held(8, cpu, 5), serving(12), wanted(10)), "capped at 10, retry in 25s"},
+		{"or above max-scale", snapshot(held(8, cpu, 5), serving(12), func(s *Snapshot) { s.MaxScale = 9 }), "capped at 9, retry in 25s"},
 		{"a scale by hand is undone", snapshot(held(0, cpu, 5), wants(7)), "stopped at 0, retry in 25s, fail"},
 
 		{"a retry comes when due", snapshot(held(0, cpu, 30)), "Retrying: retry 1, trial of 1"},
@@ -240,7 +245,9 @@ func TestRules(t *testing.T) {
 		{"a retry adds one pod to a cap", snapshot(held(3, cpu, 30), serving(3), lastAdded(4)), "Retrying: retry 1, trial of 4"},
 		{"or twice as many as the last, with a pod on a good node", snapshot(held(1, cpu, 30), pods(1, good), lastAdded(4)), "Retrying: retry 1, trial of 9"},
 		{"no more than it wanted", snapshot(held(1, cpu, 30), pods(1, good), lastAdded(32)), "Retrying: retry 1, trial of 40"},
+		{"not even by one pod", snapshot(held(3, cpu, 30), serving(3), wanted(3)), "Retrying: retry 1, trial of 3"},
 		{"and never past max-scale", snapshot(held(1, cpu, 30), pods(1, good), lastAdded(4), func(s *Snapshot) { s.MaxScale = 5 }), "Retrying: retry 1, trial of 5"},
+		{"a new revision's full scale keeps to max-scale", snapshot(retrying(5), onTrial, wanted(9), pods(1, admitted), func(s *Snapshot) { s.MaxScale = 5 }), "retry 1, trial of 5"},
 		{"a trial waits for its pod", snapshot(retrying(5), onTrial, pods(1, elsewhere)), "retry 1, trial of 1"},
 		{"one failure ends it", snapshot(retrying(5), onTrial, failed(1, pressure)), "Stopped: stopped at 0, retry in 1m0s, fail"},
 		{"so does a crash loop, even of an established revision", snapshot(retrying(5), onTrial, established, crashing(1, 5)), "Stopped: stopped at 0, retry in 1m0s, fail"},

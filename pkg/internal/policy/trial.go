@@ -29,11 +29,7 @@ func beginTrial(s Snapshot, record *guard.Record, now time.Time) Decision {
 }
 
 func trialReplicas(s Snapshot, record *guard.Record) int32 {
-	replicas := record.Replicas + max(1, record.TrialPods)
-	if s.MaxScale > 0 {
-		replicas = min(replicas, s.MaxScale)
-	}
-	return max(replicas, record.Replicas)
+	return withinDemand(s, record, record.Replicas+max(1, record.TrialPods))
 }
 
 func whileOnTrial(s Snapshot, now time.Time) Decision {
@@ -64,7 +60,7 @@ func fullScale(s Snapshot) int32 {
 	case s.Initialized:
 		return s.MinScale
 	default:
-		return max(s.MinScale, s.Record.Wanted)
+		return max(s.MinScale, withinDemand(s, s.Record, s.Record.Wanted))
 	}
 }
 
@@ -83,9 +79,6 @@ func trialFailed(s Snapshot) bool {
 // trialPassed is when the trial's pods are past what ended the others. So it is when one cannot be
 // scheduled, since a cluster autoscaler must see the whole demand, and when the Deployment rolls.
 func trialPassed(s Snapshot, replicas int32) bool {
-	if wanted := s.Record.Wanted; wanted > 0 {
-		replicas = min(replicas, wanted)
-	}
 	onlyRejected := endedByRejection(s.Record.Causes)
 	past := s.countPods(func(p ledger.LivePod) bool { return p.Ready || p.WasReady || onlyRejected && p.Admitted })
 	return past >= replicas || s.rollingWithReadyPods() || slices.ContainsFunc(s.Pods.Blocked, func(t guard.Tally) bool {

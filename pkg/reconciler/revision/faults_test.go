@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
 func TestADenialIsToldWithItsMessage(t *testing.T) {
@@ -100,14 +102,50 @@ func TestACleanSlateOutlastsARestart(t *testing.T) {
 	}
 }
 
-func TestAReleaseOfACapLeavesNoDeadPodToCountAgain(t *testing.T) {
-	f := newFixture(t, scaledTo(2))
+func TestAReleaseOfACapKeepsItsDeadPodsAndARestartDoesNotCountThem(t *testing.T) {
+	f := newFixture(t, scaledTo(2), annotated(guard.AnnotationPrefix+"keep-failed-pods", "all"))
 	f.serve(1)
-	f.fail(5, failure.OutOfCPU)
-	f.reconcile()
+	var dead []*watch.Pod
+	for range 5 {
+		dead = append(dead, f.deadPod(failure.OutOfCPU))
+		f.feed.OnAdd(dead[len(dead)-1], false)
+	}
+	if f.reconcile(); f.state() != "replicas=1 capped held" {
+		t.Fatalf("state is %q", f.state())
+	}
+	f.now = f.now.Add(2 * time.Second)
 	f.change(releaseAsked)
-	writes := f.reconcile()
-	if deleted := len(slices.DeleteFunc(writes, func(w string) bool { return w != deletePod })); deleted != 5 {
-		t.Errorf("%d of 5 dead pods are deleted", deleted)
+	if writes := f.reconcile(); slices.Contains(writes, deletePod) {
+		t.Errorf("the writes are %q", writes)
+	}
+
+	f.restart()
+	f.serve(1)
+	for _, pod := range dead {
+		f.feed.OnAdd(pod, true)
+	}
+	f.fail(1, failure.OutOfCPU)
+	if f.reconcile(); f.state() != "replicas=1" {
+		t.Errorf("one failure after the release, state is %q", f.state())
+	}
+}
+
+func TestAConflictDuringTheBackOffCostsOneRequest(t *testing.T) {
+	f := newFixture(t, slowRetry)
+	f.refuse = func(request string) error {
+		if strings.HasPrefix(request, "patch ") {
+			return apierrs.NewConflict(corev1.Resource("x"), "x", errors.New("again"))
+		}
+		return nil
+	}
+	storm(f)
+	f.reconcile()
+	// Each change to one of the revision's objects starts a reconcile, and the scale may never wait.
+	if requests := f.reconcileCached(); !slices.Equal(requests, []string{scale}) {
+		t.Errorf("the requests are %q", requests)
+	}
+	f.now = f.now.Add(time.Second)
+	if writes := f.reconcile(); !slices.Equal(writes, []string{patchAutoscaler, patchAutoscaler, scale}) {
+		t.Errorf("after the wait, the writes are %q", writes)
 	}
 }

@@ -102,7 +102,7 @@ func (r *reconciler) converge(ctx context.Context, id feed.Revision, o hold.Obje
 		if d.LiveRead == policy.ReadNever || d.LiveRead == policy.ReadBeforeWriting && plan.Done(o) {
 			err = r.clients.Apply(ctx, &o, plan)
 		}
-		if errors.Is(err, hold.ErrStale) && liveReads < maxLiveReads {
+		if errors.Is(err, hold.ErrStale) && liveReads < allowedLiveReads(st.local.Backoff, d, plan) {
 			liveReads++
 			if o, err = r.clients.Refresh(ctx, o); err == nil {
 				continue
@@ -133,6 +133,19 @@ func (r *reconciler) converge(ctx context.Context, id feed.Revision, o hold.Obje
 		}
 		r.schedule(id, s, d, began)
 		return errors.Join(errs...)
+	}
+}
+
+// allowedLiveReads keeps conflicts within the back-off. Once writes fail, a reconcile starts over only
+// where a stale cache could do harm, and only once.
+func allowedLiveReads(backoff policy.Backoff, d policy.Decision, plan hold.Plan) int {
+	switch {
+	case backoff.Refusals == 0:
+		return maxLiveReads
+	case plan.Stores, d.LiveRead != policy.ReadNever:
+		return 1
+	default:
+		return 0
 	}
 }
 
