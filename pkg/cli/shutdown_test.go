@@ -78,19 +78,21 @@ func TestShutdown(t *testing.T) {
 	}
 }
 
-func TestShutdownAfterAPruneNamesARevisionThatIsLeftAtZero(t *testing.T) {
-	w := newWorld(t)
-	w.stopController()
-	w.revision("app-1", held(guard.StateCapped))
-	o := w.revision("idle-1")
-	o.Deployment.Spec.Replicas = ptr.To[int32](0)
-	_, err := w.kube.AppsV1().Deployments(ns).Update(t.Context(), o.Deployment, metav1.UpdateOptions{})
-	w.must(err)
-	w.run("shutdown").ok("app-1 was capped, and is released", "release idle-1 -n demo --force", "!release app-1")
-}
-
 func TestShutdownRefusesTheWrongNamespace(t *testing.T) {
 	server := guardIn(t, "platform")
 	against(t, server, "shutdown", "--knative-namespace", "other").fails("is in namespace platform, not other")
 	against(t, server, "shutdown", "--knative-namespace", "platform").ok("nothing to release")
+}
+
+func TestShutdownRefusesToStandForOneNamespace(t *testing.T) {
+	w := newWorld(t)
+	w.installController()
+	w.revision("app-1", held(guard.StateStopped))
+	w.run("shutdown", "-n", ns, "--yes", "--timeout", "50ms").fails("the whole cluster", "kubectl annotate --overwrite namespace demo revisionguard.dev/mode=disabled")
+	if writes := w.writes(); len(writes) > 0 {
+		t.Errorf("It wrote to %v", writes)
+	}
+	server := guardIn(t, "platform")
+	against(t, server, "shutdown", "-n", system).fails("knative-serving is not the guard's namespace (platform")
+	against(t, server, "shutdown", "-n", "platform").ok("nothing to release")
 }

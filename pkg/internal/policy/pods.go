@@ -43,6 +43,21 @@ func Suspects(s Snapshot, now time.Time) (nodes []string) {
 	return nodes
 }
 
+// Avoid picks the nodes to steer away from. If a hold has blamed all that fit, its retry goes to the one
+// that failed longest ago. The scheduler would pick the emptiest each time, which is the one still bad.
+func Avoid(s Snapshot, fitsElsewhere func(avoid []string) bool, now time.Time) []string {
+	nodes := Suspects(s, now)
+	if len(nodes) == 0 || fitsElsewhere(nodes) {
+		return nodes
+	}
+	oldest := slices.MinFunc(s.Pods.Blamed, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) })
+	nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == oldest.Node })
+	if s.Stored.Hold == nil || s.Stored.Hold.Held() || len(nodes) == 0 || !fitsElsewhere(nodes) {
+		return nil
+	}
+	return nodes
+}
+
 // Treat says what the webhook does with a new pod. It needs no write, and no leader.
 func Treat(s Snapshot, now time.Time) pacing.Treatment {
 	if !s.enforcing() || s.Stored.Unpaced || s.PatchDenied {
@@ -59,8 +74,9 @@ func gating(s Snapshot, record *guard.Record, now time.Time) bool {
 	case Capped, Stopped:
 		return true
 	case Trial:
-		// A stop's trial has asked for its one pod, and Serving must not find that gated.
-		return record.Replicas > 0 || !s.ClassHeld || trialOf(s, record).failed > 0
+		// A stop's trial has asked for its one pod, and Serving must not find that gated. An HPA may ask for more.
+		t := trialOf(s, record)
+		return record.Replicas > 0 || !s.ClassHeld || t.failed+t.pending > 0
 	default:
 		return tripped(s, now)
 	}
