@@ -32,7 +32,7 @@ PACKAGING_TOOLS := prometheus alertmanager helm ko ko-0.18
 # RUN can pick any test, under either target.
 PICKED := $(filter-out .,$(value RUN))
 # How many rigs share the end-to-end tests, and how many parallel tests run at once in one of them.
-RIGS ?= $(if $(PICKED),1,4)
+RIGS ?= $(if $(PICKED),1,3)
 PARALLEL ?= 8
 E2E = RIGS=$(RIGS) $(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 35m -parallel $(PARALLEL) -v -exec '$(WRAP)' ./test/e2e
 
