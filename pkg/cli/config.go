@@ -107,7 +107,7 @@ func (p *plugin) checkConfigFile(cmd *cobra.Command, file *fileName) (configRepo
 	for i := range in.Services {
 		in.Services[i].Namespace = cmp.Or(in.Services[i].Namespace, *p.kube.Namespace)
 	}
-	return checkConfig(in, ""), nil
+	return checkConfig(in, "", parseAtStart), nil
 }
 
 // checkLiveConfig goes by -n alone, and not by the kubeconfig's namespace: with no flag, an admin
@@ -129,7 +129,14 @@ func (p *plugin) checkLiveConfig(ctx context.Context, everywhere bool) (configRe
 			return configReport{}, err
 		}
 	}
-	return checkConfig(in, namespace), nil
+	return checkConfig(in, namespace, config.ParseLive), nil
+}
+
+// parser reads a ConfigMap's data.
+type parser func(data map[string]string) (config.Settings, []config.Problem)
+
+func parseAtStart(data map[string]string) (config.Settings, []config.Problem) {
+	return config.Parse(data, nil)
 }
 
 // onlyInExample lists the settings that someone has changed in the example block, to no effect.
@@ -140,12 +147,11 @@ func onlyInExample(data map[string]string) (changed []config.Entry) {
 			example[strings.TrimSpace(key)] = strings.Trim(strings.TrimSpace(value), `"'`)
 		}
 	}
-	defaults := config.Defaults()
-	shown, _ := config.Parse(example, &defaults)
-	actual, _ := config.Parse(data, nil)
-	unchanged, inForce := defaults.Entries(), actual.Entries()
+	shown, _ := parseAtStart(example)
+	actual, _ := parseAtStart(data)
+	unchanged, inForce := config.Defaults().Entries(), actual.Entries()
 	for i, entry := range shown.Entries() {
-		if entry.Value != unchanged[i].Value && entry.Value != inForce[i].Value {
+		if entry.Source == config.FromConfigMap && entry.Value != unchanged[i].Value && entry.Value != inForce[i].Value {
 			changed = append(changed, entry)
 		}
 	}
@@ -153,22 +159,22 @@ func onlyInExample(data map[string]string) (changed []config.Entry) {
 }
 
 // checkConfig reports the settings of the namespace in focus, if the input has it, or else the ConfigMap's.
-func checkConfig(in manifest.Settings, focus string) configReport {
+func checkConfig(in manifest.Settings, focus string, parse parser) configReport {
 	r := configReport{Settings: []setting{}, Problems: []string{}}
 	for _, refusal := range in.Refusals {
 		r.Problems = append(r.Problems, failure.Printable(refusal, maxLine))
 	}
 	cluster := config.Defaults()
 	if in.ConfigMap != nil {
-		cluster = r.addConfigMap(in.ConfigMap)
+		cluster = r.addConfigMap(in.ConfigMap, parse)
 	}
 	r.addOverrides(cluster, in, focus)
 	r.Valid = len(r.Problems) == 0
 	return r
 }
 
-func (r *configReport) addConfigMap(cm *corev1.ConfigMap) config.Settings {
-	settings, problems := config.Parse(cm.Data, nil)
+func (r *configReport) addConfigMap(cm *corev1.ConfigMap, parse parser) config.Settings {
+	settings, problems := parse(cm.Data)
 	r.Settings = settingsOf(settings, true)
 	for _, entry := range onlyInExample(cm.Data) {
 		r.warnings = append(r.warnings,

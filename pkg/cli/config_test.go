@@ -80,6 +80,7 @@ func TestConfigCheckWarnsOfASettingMadeInTheExample(t *testing.T) {
 		`{_example: 'max-failures: 7'}`:             "max-failures is 7 only in _example",
 		`{_example: 'mode: enforce', mode: dryrun}`: "!warning",
 		`{_example: 'mode: dry-run', mode: dryrun}`: "!warning",
+		`{_example: 'mode: one of three'}`:          "!warning",
 		`{_example: 'Any text: at: all'}`:           "!warning",
 	} {
 		offline(t, configHead+"data: "+data, "config", "check", "-f", "-").ok(want)
@@ -152,4 +153,29 @@ func FuzzConfigCheck(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestThePluginTellsWhatAMistakeLeavesInForce(t *testing.T) {
+	const kept = "using the last good value, or 30m after a restart"
+	for name, c := range map[string]struct {
+		data           map[string]string
+		status, values []string
+	}{
+		"a bad value": {map[string]string{"failure-window": "30"}, []string{kept, "!stops no storm"}, []string{kept, "mode default enforce", "failure-window - unknown"}},
+		"a stray key": {map[string]string{"quarantine": "dry-run"}, []string{"node-quarantine", "!stops no storm"}, []string{"mode default enforce", "!- unknown"}},
+		"a bad mode": {
+			map[string]string{"mode": "off"}, []string{"using mode dry-run", "in every namespace, and stops no storm", "!last good"}, []string{"mode fallback for a bad value dry-run"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.ConfigName}, Data: c.data})
+			w.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns}})
+			w.revision("app-1")
+			w.run("status").ok(c.status...)
+			w.run("why", "app").ok(c.values...)
+			w.run("config", "check").fails(c.values...)
+		})
+	}
+	offline(t, configHead+"data: {failure-window: '30'}", "config", "check", "-f", "-").fails("mode default enforce", "failure-window default 30m", "; using 30m")
 }

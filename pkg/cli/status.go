@@ -124,6 +124,8 @@ func (b *board) noteMode() {
 	}
 	switch mode, client := modeIn(b.namespace), b.plugin.client; {
 	case mode == config.Enforce:
+	case mode == config.DryRun && b.settings.Restrained():
+		client.Note("the guard is in dry-run in every namespace, and stops no storm, until the mistake in %s is mended", guard.ConfigName)
 	case mode == config.DryRun && b.namespaces == nil:
 		client.Note("the cluster's mode is dry-run, so the guard stops no storm unless a Namespace says enforce")
 	case b.namespace == metav1.NamespaceAll && enforcing > 0:

@@ -37,7 +37,7 @@ func TestWhyTellsWhatTheGuardDidAndUnderWhichSettings(t *testing.T) {
 	w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.ConfigName}, Data: map[string]string{"max-failures": "8"}})
 	w.revision("app-1", held(guard.StateStopped), annotated(guard.AnnotationPrefix+"retry-delay", "9s"), annotated(guard.AnnotationPrefix+"max-restarts", "many"))
 	w.run("why", "app-1").ok("is stopped: OutOfCPU", "Blame: The node", "Next: Retry 3 at", "Retrying Retry 2: handed back", "Stopped Scaled to zero", "!Reported:",
-		"max-failures ConfigMap 8", "retry-delay annotation 9s", "max-restarts fallback for a bad value 0", `max-restarts: bad value "many"`)
+		"max-failures ConfigMap 8", "retry-delay annotation 9s", "max-restarts default 5", `max-restarts: bad value "many"`)
 
 	w.event("Revision", "app-1", 0, guard.Component, "WriteFailed", "the webhook is down")
 	w.event("Revision", "app-1", time.Minute, guard.Component, "Stopped", "Scaled to zero: all the facts again", "Scaled to zero")

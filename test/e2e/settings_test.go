@@ -56,18 +56,28 @@ func TestCoreSettingsChangeWithNoRestart(t *testing.T) {
 	}
 }
 
-func TestABadModeAtStartIsADryRun(t *testing.T) {
+func TestOnlyAMistakeAboutTheModeDisarmsTheGuard(t *testing.T) {
 	s := cluster.Serial(t)
 	s.Play(rig.OutOfCPU())
 	rev := s.Service("app").Deploy(noRetry)
 	waitStopped(rev, "OutOfCPU")
 
 	s.Guard(0).Stop()
-	s.SetConfig(map[string]string{"mode": "dryrunn"})
+	s.SetConfig(map[string]string{"failure-window": "30", "quarantine": "dry-run"})
 	s.Guard(0).Restart()
-	waitConfigWarning(t, s, "mode", "dryrunn", "dry-run")
+	waitConfigWarning(t, s, "failure-window", "using 30m")
+	waitStopped(s.Service("next").Deploy(noRetry), "OutOfCPU")
+	if rev.State() != guard.StateStopped {
+		t.Error("The restart released a revision")
+	}
+	plugin(t, s.Scenario, "status").omits("stops no storm").warns(`failure-window: bad value "30"`, `unknown key "quarantine"`)
+	s.Kubectl("delete", "ksvc", "next")
+
+	s.SetConfig(map[string]string{"mode": "dryrunn"})
+	waitConfigWarning(t, s, "mode", "dryrunn", "using mode dry-run")
 	rev.WaitEvent("Released")
 	rev.WaitEvent("WouldStop")
+	plugin(t, s.Scenario, "status").warns("stops no storm")
 }
 
 func waitWarning(t *testing.T, s *rig.Scenario, kind string, parts ...string) {
@@ -106,10 +116,7 @@ func TestCoreSettingsOfANamespaceChangeWithNoRestart(t *testing.T) {
 	plugin(t, s, "config", "check").prints("max-failures namespace 7", "max-restarts default 5", "/strict KEY FROM VALUE max-failures annotation 3")
 
 	setForNamespace(s, "max-failures=few")
-	waitWarning(t, s, "Namespace", `max-failures: bad value "few"`, "using 0")
-	s.Stays(reactionTime, "a mistake holds nothing", func() bool { return rev.State() == rig.NotHeld })
-
-	setForNamespace(s, "max-failures-")
+	waitWarning(t, s, "Namespace", `max-failures: bad value "few"`, "using 3")
 	waitStopped(rev, "OutOfCPU")
 	if events := s.Kubectl("events", "--for", "namespace/"+s.Namespace); !strings.Contains(events, "few") {
 		t.Errorf("kubectl events prints: %s", events)

@@ -28,9 +28,6 @@ type key struct {
 	parse  func(s *Settings, value string) error
 	format func(s *Settings) string
 	copy   func(to, from *Settings)
-	// mildest stands in for a bad value: under it the guard holds and deletes no more than under any
-	// value that may have been meant. If there is none, a bad value makes a dry run.
-	mildest string
 	// clusterOnly is set for a key that no annotation can override.
 	clusterOnly bool
 }
@@ -40,30 +37,24 @@ func (k key) forCluster() key {
 	return k
 }
 
-func (k key) orElse(mildest string) key {
-	k.mildest = mildest
-	return k
-}
-
 var keys = [keyCount]key{
 	newKey(modeKey, func(s *Settings) *Mode { return &s.Mode }, parseMode, formatMode),
-	newKey("max-failures", func(s *Settings) *int { return &s.MaxFailures }, parseLimit, strconv.Itoa).orElse("0"),
-	newKey("max-restarts", func(s *Settings) *int { return &s.MaxRestarts }, parseLimit, strconv.Itoa).orElse("0"),
-	newKey("max-failure-rate", func(s *Settings) *Rate { return &s.MaxFailureRate }, parseRate, Rate.String).orElse("0"),
+	newKey("max-failures", func(s *Settings) *int { return &s.MaxFailures }, parseLimit, strconv.Itoa),
+	newKey("max-restarts", func(s *Settings) *int { return &s.MaxRestarts }, parseLimit, strconv.Itoa),
+	newKey("max-failure-rate", func(s *Settings) *Rate { return &s.MaxFailureRate }, parseRate, Rate.String),
 	durationKey("failure-window", func(s *Settings) *time.Duration { return &s.FailureWindow }),
-	durationKey("stable-after", func(s *Settings) *time.Duration { return &s.StableAfter }).orElse("1s"),
-	// The next three only pace a revision that is already held, so their defaults are mild enough.
-	durationKey("retry-delay", func(s *Settings) *time.Duration { return &s.RetryDelay }).orElse("2s"),
-	durationKey("max-retry-delay", func(s *Settings) *time.Duration { return &s.MaxRetryDelay }).orElse("2m"),
-	countOrWordKey("max-retries", func(s *Settings) *int { return &s.MaxRetries }, "auto", AutoRetries).orElse("auto"),
-	countOrWordKey("keep-failed-pods", func(s *Settings) *int { return &s.KeepFailedPods }, "all", KeepAll).orElse("all"),
-	newKey("rollback-window", func(s *Settings) *time.Duration { return &s.RollbackWindow }, parseWindow, formatWindow).orElse("0"),
+	durationKey("stable-after", func(s *Settings) *time.Duration { return &s.StableAfter }),
+	durationKey("retry-delay", func(s *Settings) *time.Duration { return &s.RetryDelay }),
+	durationKey("max-retry-delay", func(s *Settings) *time.Duration { return &s.MaxRetryDelay }),
+	countOrWordKey("max-retries", func(s *Settings) *int { return &s.MaxRetries }, "auto", AutoRetries),
+	countOrWordKey("keep-failed-pods", func(s *Settings) *int { return &s.KeepFailedPods }, "all", KeepAll),
+	newKey("rollback-window", func(s *Settings) *time.Duration { return &s.RollbackWindow }, parseWindow, formatWindow),
 	newKey(causeKindsKey, func(s *Settings) *map[guard.Cause]failure.Kind { return &s.CauseKinds }, parseCauseKinds, formatCauseKinds),
 	newKey(excludedKey, func(s *Settings) *sets.Set[string] { return &s.ExcludedNamespaces }, parseNamespaces, formatNamespaces).forCluster(),
-	newKey("node-quarantine", func(s *Settings) *Mode { return &s.Quarantine.Mode }, parseMode, formatMode).orElse("dry-run").forCluster(),
-	newKey("quarantine-after", func(s *Settings) *int { return &s.Quarantine.After }, parseAfter, strconv.Itoa).orElse(strconv.Itoa(maxCount)).forCluster(),
-	durationKey("quarantine-duration", func(s *Settings) *time.Duration { return &s.Quarantine.Duration }).orElse("1s").forCluster(),
-	newKey("max-quarantined-nodes", func(s *Settings) *Budget { return &s.Quarantine.Budget }, parseBudget, Budget.String).orElse("0").forCluster(),
+	newKey("node-quarantine", func(s *Settings) *Mode { return &s.Quarantine.Mode }, parseMode, formatMode).forCluster(),
+	newKey("quarantine-after", func(s *Settings) *int { return &s.Quarantine.After }, parseAfter, strconv.Itoa).forCluster(),
+	durationKey("quarantine-duration", func(s *Settings) *time.Duration { return &s.Quarantine.Duration }).forCluster(),
+	newKey("max-quarantined-nodes", func(s *Settings) *Budget { return &s.Quarantine.Budget }, parseBudget, Budget.String).forCluster(),
 }
 
 func newKey[T any](name string, field func(*Settings) *T, parse func(string) (T, error), format func(T) string) key {

@@ -1,52 +1,32 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
-// A mistake never widens what the guard acts on. A running guard keeps what was in force. At start
-// and in an annotation nothing was, and a default may be stricter than what was meant, so the key
-// takes its mildest value. Where no value is mild enough, the mode is restrained instead.
-//
-// A misspelt key is a mistake in the key that it means. Any other unknown key changes nothing: a
-// note, or a key of a later version, must not switch protection off.
+// A bad value or an unknown key is ignored, and the key keeps its last good, inherited or default
+// value. The exception is a mistake that leaves in doubt where the guard may act at all: that makes a
+// dry run, with or without a last good value, so that no restart changes whether the guard enforces.
 
 // maxSlip is how many letters a misspelt key and the real one may not have in common. A letter
 // dropped or added is one, and a letter changed or two swapped are two.
 const maxSlip = 3
 
-// fallBack settles the key whose bad value p reports, and completes p.
-func (s *Settings) fallBack(i int, last *Settings, p Problem) Problem {
-	k := keys[i]
-	switch {
-	case last != nil:
-		s.keep(i, last)
-	case k.mildest != "" && k.parse(s, k.mildest) == nil:
-		s.sources[i] = fromFallback
-	}
-	if k.name == excludedKey {
-		// The names that can be read were surely meant.
-		if names, _ := parseNamespaces(p.Value); len(names) > 0 {
-			s.ExcludedNamespaces, s.sources[i] = names.Union(s.ExcludedNamespaces), fromFallback
-		}
-	}
-	p.Using, p.unbounded = k.format(s), k.mildest == ""
-	return p
+// badValue reports a value of keys[i] that cannot be read. name is the key as it was written.
+func badValue(i int, name, value string, err error) Problem {
+	return Problem{Key: name, Value: value, Advice: err.Error(), keeps: keys[i].name, weakens: i == modeIndex || keys[i].name == excludedKey}
 }
 
-// misspelt is fallBack for an unknown key that means keys[i]. If that key is also set, its value stands.
-func (s *Settings) misspelt(i int, alsoSet bool, last *Settings, p Problem) Problem {
-	if alsoSet {
-		p.unbounded = keys[i].mildest == ""
-		return p
-	}
-	p = s.fallBack(i, last, p)
-	p.Using = strings.TrimSpace(keys[i].name + " " + p.Using)
-	if p.Using == keys[i].name {
-		p.Using = ""
+// unknownKey reports a key that is not among keys. The real ones are in set, with this prefix.
+func unknownKey(name, typed, prefix string, set map[string]string) Problem {
+	meant, advised := meantBy(typed, set[name])
+	p := Problem{Key: name, Value: set[name], Unknown: true, Advice: "the nearest is " + prefix + advised, weakens: meant == modeIndex}
+	if _, alsoSet := set[prefix+advised]; meant >= 0 && !alsoSet {
+		p.keeps = advised
 	}
 	return p
 }
@@ -59,28 +39,28 @@ func meantBy(name, value string) (meant int, advised string) {
 	case strings.HasPrefix(name, "_"):
 		// This is how a key is commented out, or a note is left.
 		return -1, advised
+	case asksNotToEnforce(name, value):
+		return modeIndex, modeKey
 	case advised != modeKey && slip(name, advised) <= maxSlip:
 		return indexOf(advised), advised
-	case weakensMode(name, value):
-		return modeIndex, modeKey
 	}
 	return -1, advised
 }
 
-// weakensMode spots such as "Mode: dry-run", "dry-run: true" and "enabled: false". The value must
-// agree, since many words are within a slip of one as short as "mode".
-func weakensMode(name, value string) bool {
+// asksNotToEnforce spots a key that plainly means the mode. The names are listed, since "node" and
+// "model" are as near to "mode" as its slips are, and "quarantine: dry-run" is about something else.
+func asksNotToEnforce(name, value string) bool {
 	asMode, _ := parseMode(value)
-	off := slices.Contains([]string{"false", "no", "off", "0"}, fold(value))
-	switch wordSeparators.Replace(fold(name)) {
-	case modeKey:
+	word := strings.TrimPrefix(wordSeparators.Replace(fold(name)), "revision")
+	switch strings.TrimLeft(strings.TrimPrefix(word, "guard"), ".") {
+	case modeKey, "modes", "mod", "mdoe", "moed", "omde", "enforcementmode":
 		return asMode != Enforce
-	case "dryrun", "disable", "disabled":
-		return !off
-	case "enable", "enabled", "enforce":
-		return off
+	case "dryrun", "dryrunmode", "disable", "disabled":
+		return slices.Contains([]string{"true", "yes", "on", "1", "enabled"}, fold(value))
+	case "enable", "enabled", "enforce", "enforcement":
+		return asMode == DryRun || slices.Contains([]string{"false", "no", "off", "0", "disabled"}, fold(value))
 	}
-	return asMode == DryRun || slip(name, modeKey) <= maxSlip && (off || asMode == Disabled)
+	return false
 }
 
 func (s *Settings) keep(i int, last *Settings) {
@@ -90,22 +70,27 @@ func (s *Settings) keep(i int, last *Settings) {
 	}
 }
 
-// restrainMode keeps the guard from starting to act while a mistake may have been meant to spare
-// any revision. The problems that are the reason say so.
-func (s *Settings) restrainMode(problems []Problem, last *Settings) {
-	strongest := DryRun
-	if last != nil {
-		strongest = last.Mode
+// settle weakens the mode if a problem calls for that, has each say what is in force, and sorts them.
+func (s *Settings) settle(problems []Problem) {
+	if slices.ContainsFunc(problems, func(p Problem) bool { return p.weakens }) {
+		if s.restrained = true; s.Mode == Enforce {
+			s.Mode, s.sources[modeIndex] = DryRun, fromFallback
+		}
 	}
-	tooStrong := strongest.weakerThan(s.Mode)
 	for i := range problems {
-		if !problems[i].unbounded {
-			continue
-		}
-		s.restrained = last == nil || last.restrained || last.Mode == Disabled
-		if tooStrong {
-			s.Mode, s.sources[modeIndex] = strongest, fromFallback
-			problems[i].Using = modeKey + " " + string(strongest)
+		switch p := &problems[i]; {
+		case p.weakens:
+			p.Using = modeKey + " " + string(s.Mode)
+		case p.keeps != "" && p.Unknown:
+			p.Using = p.keeps + " " + s.valueOf(p.keeps)
+		case p.keeps != "":
+			p.Using = s.valueOf(p.keeps)
 		}
 	}
+	slices.SortFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Key, b.Key) })
 }
+
+func (s *Settings) valueOf(name string) string { return cmp.Or(keys[indexOf(name)].format(s), "none") }
+
+// Restrained reports whether a mistake keeps the guard from enforcing, even in a namespace that asks to.
+func (s Settings) Restrained() bool { return s.restrained }

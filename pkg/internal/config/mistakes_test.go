@@ -5,34 +5,29 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
-func TestABadValueWithNoGoodOneBeforeIt(t *testing.T) {
-	dryRun := map[string]string{"mode": "dry-run"}
-	sameAs := map[string]map[string]string{
-		"mode": dryRun, "failure-window": dryRun, "cause-kinds": dryRun, "excluded-namespaces": dryRun,
-		"max-failures": {"max-failures": "0"}, "max-restarts": {"max-restarts": "0"}, "max-failure-rate": {"max-failure-rate": "0"},
-		"stable-after": {"stable-after": "1s"}, "keep-failed-pods": {"keep-failed-pods": "all"},
-		"retry-delay": {}, "max-retry-delay": {}, "max-retries": {}, "rollback-window": {},
-		"node-quarantine": {}, "quarantine-after": {"quarantine-after": "1000000"},
-		"quarantine-duration": {"quarantine-duration": "1s"}, "max-quarantined-nodes": {"max-quarantined-nodes": "0"},
-	}
+func TestABadValueKeepsTheLastGoodInheritedOrDefaultValue(t *testing.T) {
+	good := readConfigMap(t, goldenPath).Data
+	maps.Copy(good, readConfigMap(t, goldenQuarantinePath).Data)
+	good[modeKey] = "enforce"
+	cluster := mustParse(t, good)
 	for _, k := range keys {
-		same, decided := sameAs[k.name]
-		if !decided {
-			t.Fatalf("decide what a mistake in %s may do", k.name)
+		if k.name == modeKey || k.name == excludedKey {
+			continue
 		}
+		data := maps.Clone(good)
+		data[k.name] = "?"
+		running, _ := Parse(data, &cluster)
 		atStart, _ := Parse(map[string]string{k.name: "?"}, nil)
-		afterResync, _ := Parse(map[string]string{k.name: "?"}, &atStart)
-		annotated, _ := Defaults().For("shop", map[string]string{guard.AnnotationPrefix + k.name: "?"})
-		results := map[string]Settings{"at start": atStart, "read again": afterResync}
-		if !k.clusterOnly || k.name == excludedKey {
-			results["in an annotation"] = annotated
-		}
-		for where, got := range results {
-			if diff := cmp.Diff(mustParse(t, same), got, ignoreSources); diff != "" {
+		readAgain, _ := Parse(map[string]string{k.name: "?"}, &atStart)
+		inNamespace, _ := cluster.InNamespace(annotations(k.name, "?"))
+		inTemplate, _ := cluster.For("shop", annotations(k.name, "?"))
+		for where, c := range map[string]struct{ got, want Settings }{
+			"while running": {running, cluster}, "at start": {atStart, Defaults()}, "read again": {readAgain, Defaults()},
+			"on a Namespace": {inNamespace, cluster}, "on a template": {inTemplate, cluster},
+		} {
+			if diff := cmp.Diff(c.want, c.got, ignoreSources); diff != "" || c.got.Restrained() {
 				t.Errorf("a bad %s %s (-want +got):\n%s", k.name, where, diff)
 			}
 		}
@@ -43,7 +38,7 @@ func TestAMisspeltKeyChangesNothingWhileRunning(t *testing.T) {
 	good := readConfigMap(t, goldenPath).Data
 	maps.Copy(good, readConfigMap(t, goldenQuarantinePath).Data)
 	last := mustParse(t, good)
-	for _, k := range keys {
+	for _, k := range keys[modeIndex+1:] {
 		data := maps.Clone(good)
 		data[k.name[1:]] = data[k.name]
 		delete(data, k.name)
@@ -54,27 +49,56 @@ func TestAMisspeltKeyChangesNothingWhileRunning(t *testing.T) {
 	}
 }
 
-func TestAMistakeThatMaySpareAnyRevisionNeverStrengthensTheMode(t *testing.T) {
+func TestAMistakeAboutTheModeIsADryRunWhetherOrNotTheGuardRestarts(t *testing.T) {
 	for key, value := range map[string]string{
-		"excluded-namespaces": "default, team-*", "excluded-namespace": "default", "cause-kinds": "OutOfCPUs=benign",
-		"Mode": "dry-run", "guard-mode": "dry-run", "dryRun": "true", "enabled": "false",
+		modeKey: "off", excludedKey: "default, team-*", "Mode": "dry-run", "mdoe": "disabled", "guard-mode": "dry-run",
+		"revision-guard.mode": "disabled", "dryRun": "true", "enabled": "false", "enforce": "no", "disabled": "True",
 	} {
-		data := map[string]string{"mode": "enforce", key: value}
-		if got, problems := Parse(data, nil); got.Mode != DryRun || problems[0].Using != "mode dry-run" {
-			t.Errorf("%s at start gives %s and %v", key, got.Mode, problems)
-		}
-		for before, annotated := range map[Mode]Mode{Enforce: DryRun, DryRun: DryRun, Disabled: Disabled} {
-			last := mustParse(t, map[string]string{"mode": string(before)})
-			if got, _ := Parse(data, &last); got.Mode != before {
-				t.Errorf("%s takes a running guard from %s to %s", key, before, got.Mode)
+		data := map[string]string{modeKey: "enforce"}
+		data[key] = value
+		enforcing, dry := Defaults(), mustParse(t, map[string]string{modeKey: "dry-run"})
+		for _, last := range []*Settings{nil, &enforcing, &dry} {
+			got, problems := Parse(data, last)
+			if inNamespace := layered(got, annotations(modeKey, "enforce"), nil); got.Mode != DryRun || inNamespace.Mode != DryRun || problems[0].Using != "mode dry-run" {
+				t.Errorf("%s gives %s, %s in a namespace that enforces, and %v", key, got.Mode, inNamespace.Mode, problems)
 			}
-			if got, _ := Parse(map[string]string{"mode": "disabled", key: value}, &last); got.Mode != Disabled {
-				t.Errorf("%s keeps a guard in %s from being disabled", key, before)
-			}
-			if got, _ := last.For("shop", map[string]string{guard.AnnotationPrefix + "mode": "enforce", guard.AnnotationPrefix + key: value}); got.Mode != annotated {
-				t.Errorf("%s in an annotation gives %s where the cluster has %s", key, got.Mode, before)
+			if mended, _ := Parse(nil, &got); mended.Mode != Enforce || mended.Restrained() {
+				t.Errorf("%s lasts after it is mended", key)
 			}
 		}
+		if key == excludedKey {
+			continue
+		}
+		disabled := mustParse(t, map[string]string{modeKey: "disabled"})
+		if got, _ := Parse(map[string]string{key: value}, &disabled); got.Mode != Disabled {
+			t.Errorf("%s takes a disabled guard to %s", key, got.Mode)
+		}
+		for cluster, want := range map[*Settings]Mode{&enforcing: DryRun, &dry: DryRun, &disabled: Disabled} {
+			set := annotations(modeKey, "enforce", key, value)
+			if inNamespace, inTemplate := layered(*cluster, set, nil), layered(*cluster, nil, set); inNamespace.Mode != want || inTemplate.Mode != want {
+				t.Errorf("%s in an annotation gives %s and %s where the cluster has %s", key, inNamespace.Mode, inTemplate.Mode, cluster.Mode)
+			}
+		}
+	}
+}
+
+func TestAnOnlookerClaimsNoValueThatOnlyTheGuardKnows(t *testing.T) {
+	s, problems := ParseLive(map[string]string{"failure-window": "30", "max-failure": "9", "cause-kinds": "x", "max-restarts": "7", "note": "x"})
+	s = layered(s, annotations("cause-kinds", "OutOfCPU=benign"), nil)
+	for key, want := range map[string]Source{
+		modeKey: FromDefault, "max-restarts": FromConfigMap, "failure-window": Assumed, "max-failures": Assumed, "cause-kinds": Assumed,
+	} {
+		if got := s.source(indexOf(key)); got != want {
+			t.Errorf("%s is from %s, want %s", key, got, want)
+		}
+	}
+	var using []string
+	for _, p := range problems {
+		using = append(using, p.Using)
+	}
+	const last = "the last good value, or "
+	if diff := cmp.Diff([]string{last + "none after a restart", last + "30m after a restart", last + "max-failures 3 after a restart", ""}, using); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -96,6 +120,7 @@ func TestAnUnknownKeyThatIsNoSlipOnlyWarns(t *testing.T) {
 		"_note": "ask the platform team", "_mode": "disabled", "_max-failures": "9", "note": "dry-run until May", "node": "7", "model": "llama",
 		"owner": "shop", "max-failures-reason": "flaky nodes", "max-failure-burst": "20", "rollback-mode": "off", "history-window": "24h",
 		"Mode": "enforce", "dry-run": "false", "enabled": "true", "namespace-selector": "team=a",
+		"quarantine": "dry-run", "quarantine-mode": "dry-run", "rollback": "dry-run", "nodes": "0", "code": "off", "demo": "false", "disable": "rollback",
 	} {
 		atStart, problems := Parse(map[string]string{key: value}, nil)
 		reloaded, _ := Parse(map[string]string{key: value}, &running)
@@ -112,14 +137,15 @@ func TestAnUnknownKeyThatIsNoSlipOnlyWarns(t *testing.T) {
 	}
 }
 
-func TestAMisspeltKeyIsABadValueOfTheRealOne(t *testing.T) {
+func TestAMisspeltKeyIsIgnored(t *testing.T) {
 	for typed, key := range map[string]string{
 		"max-failure": "max-failures", "maxRestarts": "max-restarts", "max-faliure-rate": "max-failure-rate", "keep-failed-pod": "keep-failed-pods",
 		"retry_delay": "retry-delay", "failure-windows": "failure-window", "revisionguard.dev/stable-after": "stable-after",
+		"excluded-namespace": excludedKey,
 	} {
-		want, _ := Parse(map[string]string{key: "?"}, nil)
-		if got, _ := Parse(map[string]string{typed: "50"}, nil); !cmp.Equal(want, got, ignoreSources) {
-			t.Errorf("%s gives %v, want %v", typed, got.Entries(), want.Entries())
+		got, problems := Parse(map[string]string{typed: "50"}, nil)
+		if !cmp.Equal(Defaults(), got, ignoreSources) || problems[0].Using != key+" "+got.valueOf(key) {
+			t.Errorf("%s gives %v and %v", typed, got.Entries(), problems)
 		}
 	}
 	both := []string{"max-failure", "50", "max-failures", "8"}

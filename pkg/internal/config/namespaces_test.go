@@ -64,32 +64,10 @@ func TestTheModeOfANamespace(t *testing.T) {
 	}
 }
 
-func TestANamespaceDoesNotEnforceAgainstAMistakeInTheConfigMap(t *testing.T) {
-	enforce := annotations("mode", "enforce")
-	for _, data := range []map[string]string{
-		{"mode": "disbled"}, {"mdoe": "disabled"}, {"mode": "dry-run", excludedKey: "sho*"}, {"mode": "dry-run", "failure-window": "1"},
-	} {
-		atStart, _ := Parse(data, nil)
-		readAgain, _ := Parse(data, &atStart)
-		for _, s := range []Settings{atStart, readAgain} {
-			if got := layered(s, enforce, nil); got.Mode != DryRun {
-				t.Errorf("%v gives %s", data, got.Mode)
-			}
-		}
-		mended, _ := Parse(map[string]string{"mode": "dry-run"}, &readAgain)
-		running, _ := Parse(data, &mended)
-		for _, s := range []Settings{mended, running} {
-			if got := layered(s, enforce, nil); got.Mode != Enforce {
-				t.Errorf("%v takes a namespace that enforced to %s", data, got.Mode)
-			}
-		}
-	}
-}
-
-func TestAMistakeInANamespaceDoesNotEnforce(t *testing.T) {
-	cluster := mustParse(t, map[string]string{"mode": "dry-run"})
-	for key, value := range map[string]string{"cause-kinds": "OutOfCPUs=benign", "failure-windw": "1m", excludedKey: "shop"} {
-		if got, problems := cluster.InNamespace(annotations("mode", "enforce", key, value)); got.Mode != DryRun || len(problems) != 1 || problems[0].Using != "mode dry-run" {
+func TestAnyOtherMistakeLetsANamespaceEnforce(t *testing.T) {
+	for key, value := range map[string]string{"cause-kinds": "OutOfCPUs=benign", "failure-window": "30", "failure-windw": "1m", "quarantine": "dry-run"} {
+		cluster, _ := Parse(map[string]string{"mode": "dry-run", key: value}, nil)
+		if got, problems := cluster.InNamespace(annotations("mode", "enforce", key, value)); got.Mode != Enforce || len(problems) != 1 {
 			t.Errorf("%s gives %s and %v", key, got.Mode, problems)
 		}
 	}

@@ -9,7 +9,8 @@ import (
 )
 
 // records are what the guard itself writes under its prefix. They are no settings, and no mistakes.
-var records = []string{"hold", "history", "keda-pause", "quarantine", "summary"}
+// "quarantine" is not among them: it is written only on Nodes, and elsewhere is a slip for a setting.
+var records = []string{"hold", "history", "keda-pause", "summary"}
 
 // InNamespace returns the settings of a namespace, given the cluster's and the Namespace's
 // annotations. For then gives those of a revision in it.
@@ -34,7 +35,7 @@ func IsOverride(name string) bool {
 	return len(name) >= n && strings.EqualFold(name[:n], guard.AnnotationPrefix) && !slices.Contains(records, name[n:])
 }
 
-// overriddenBy treats a mistake as one in the ConfigMap at start.
+// overriddenBy leaves a key with a mistake as it was inherited.
 func (s Settings) overriddenBy(source Source, annotations map[string]string) (Settings, []Problem) {
 	var problems []Problem
 	for name := range annotations {
@@ -46,20 +47,24 @@ func (s Settings) overriddenBy(source Source, annotations map[string]string) (Se
 			problems = append(problems, *problem)
 		}
 	}
-	s.restrainMode(problems, nil)
-	sortProblems(problems)
-	return s, problems
+	if len(problems) == 0 {
+		return s, nil
+	}
+	// Only this copy goes to the heap, so that the usual call allocates nothing.
+	own := s
+	own.settle(problems)
+	return own, problems
 }
 
 func (s Settings) override(source Source, name string, annotations map[string]string) (Settings, *Problem) {
 	own, value := s, annotations[name]
 	i := indexOf(strings.TrimPrefix(name, guard.AnnotationPrefix))
 	if i < 0 || keys[i].clusterOnly {
-		problem := own.unknownAnnotation(name, annotations)
+		problem := unknownAnnotation(name, annotations)
 		return own, &problem
 	}
 	if err := keys[i].parse(&own, value); err != nil {
-		problem := own.fallBack(i, nil, Problem{Key: name, Value: value, Advice: err.Error()})
+		problem := badValue(i, name, value, err)
 		return own, &problem
 	}
 	switch keys[i].name {
@@ -75,30 +80,26 @@ func (s Settings) override(source Source, name string, annotations map[string]st
 		}
 		merged := maps.Collect(maps.All(s.CauseKinds))
 		maps.Copy(merged, own.CauseKinds)
-		own.CauseKinds = merged
+		if own.CauseKinds = merged; s.sources[i] == Assumed {
+			return own, nil
+		}
 	}
 	own.sources[i] = source
 	return own, nil
 }
 
-func (s *Settings) unknownAnnotation(name string, annotations map[string]string) Problem {
-	p := Problem{Key: name, Value: annotations[name], Unknown: true}
+func unknownAnnotation(name string, annotations map[string]string) Problem {
 	typed := name[len(guard.AnnotationPrefix):]
+	p := Problem{Key: name, Value: annotations[name], Unknown: true}
 	switch meant, advised := meantBy(typed, p.Value); {
 	case strings.Contains(fold(typed), "release"):
 		p.Advice = "to release a revision, annotate it with " + guard.ReleaseAnnotation + "=" + guard.ReleaseNow
 	case meant >= 0 && advised == excludedKey:
 		p.Advice = "only the ConfigMap can exclude namespaces; here, set " + guard.AnnotationPrefix + modeKey + " to disabled"
-		p.unbounded = true
 	case keys[indexOf(advised)].clusterOnly:
-		// A key about nodes says nothing of how a revision is to be guarded.
 		p.Advice = "only the ConfigMap can set " + advised
 	default:
-		p.Advice = "the nearest is " + guard.AnnotationPrefix + advised
-		if meant >= 0 {
-			_, alsoSet := annotations[guard.AnnotationPrefix+advised]
-			p = s.misspelt(meant, alsoSet, nil, p)
-		}
+		return unknownKey(name, typed, guard.AnnotationPrefix, annotations)
 	}
 	return p
 }

@@ -57,9 +57,9 @@ func TestCauseKindsMergeAndLeaveTheClustersAlone(t *testing.T) {
 func TestABadAnnotationIsReportedWithWhatIsInForce(t *testing.T) {
 	cluster := mustParse(t, map[string]string{"max-failures": "8"})
 	for name, want := range map[string]string{
-		"revisionguard.dev/max-failures":        `revisionguard.dev/max-failures: bad value "shop": want a whole number from 1 to 1000000, or 0 for no limit; using 0`,
+		"revisionguard.dev/max-failures":        `revisionguard.dev/max-failures: bad value "shop": want a whole number from 1 to 1000000, or 0 for no limit; using 8`,
 		"revisionguard.dev/mode":                "using mode dry-run",
-		"revisionguard.dev/maxFailures":         "the nearest is revisionguard.dev/max-failures; using max-failures 0",
+		"revisionguard.dev/maxFailures":         "the nearest is revisionguard.dev/max-failures; using max-failures 8",
 		"RevisionGuard.dev/mode":                "the nearest is revisionguard.dev/mode; using mode dry-run",
 		"revisionguard.dev/excluded-namespaces": "only the ConfigMap",
 		"revisionguard.dev/release":             guard.ReleaseAnnotation,

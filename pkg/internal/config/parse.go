@@ -12,24 +12,39 @@ func Parse(data map[string]string, last *Settings) (Settings, []Problem) {
 		if name == exampleKey {
 			continue
 		}
-		i := indexOf(name)
-		if i < 0 {
-			meant, advised := meantBy(name, value)
-			p := Problem{Key: name, Value: value, Unknown: true, Advice: "the nearest is " + advised}
-			if meant >= 0 {
-				_, alsoSet := data[keys[meant].name]
-				p = s.misspelt(meant, alsoSet, last, p)
-			}
-			problems = append(problems, p)
-			continue
+		if i := indexOf(name); i < 0 {
+			problems = append(problems, unknownKey(name, name, "", data))
+		} else if err := keys[i].parse(&s, value); err != nil {
+			problems = append(problems, badValue(i, name, value, err))
+		} else {
+			s.sources[i] = FromConfigMap
 		}
-		if err := keys[i].parse(&s, value); err != nil {
-			problems = append(problems, s.fallBack(i, last, Problem{Key: name, Value: value, Advice: err.Error()}))
-			continue
-		}
-		s.sources[i] = FromConfigMap
 	}
-	s.restrainMode(problems, last)
-	sortProblems(problems)
+	for _, p := range problems {
+		if p.keeps != "" && last != nil {
+			s.keep(indexOf(p.keeps), last)
+		}
+	}
+	// The names that can be read in a bad list were surely meant.
+	if names, err := parseNamespaces(data[excludedKey]); err != nil && len(names) > 0 {
+		s.ExcludedNamespaces, s.sources[indexOf(excludedKey)] = names.Union(s.ExcludedNamespaces), fromFallback
+	}
+	s.settle(problems)
+	return s, problems
+}
+
+// ParseLive is Parse for one who looks at a running guard from outside. Only the guard knows its last
+// good values, so a key that keeps one is Assumed. Whether it enforces never depends on them.
+func ParseLive(data map[string]string) (Settings, []Problem) {
+	s, problems := Parse(data, nil)
+	for i := range problems {
+		p := &problems[i]
+		if p.keeps != "" && p.keeps != modeKey {
+			s.sources[indexOf(p.keeps)] = Assumed
+		}
+		if p.keeps != "" && !p.weakens {
+			p.Using = "the last good value, or " + p.Using + " after a restart"
+		}
+	}
 	return s, problems
 }

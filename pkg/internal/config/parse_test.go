@@ -111,10 +111,10 @@ func TestReloads(t *testing.T) {
 		data        map[string]string
 		mode, limit string
 	}{
-		{map[string]string{"mode": "on", "max-failures": "x"}, "dry-run (fallback for a bad value)", "0 (fallback for a bad value)"},
-		{map[string]string{"mode": "off", "max-failures": "y"}, "dry-run (fallback for a bad value)", "0 (fallback for a bad value)"},
+		{map[string]string{"mode": "on", "max-failures": "x"}, "dry-run (fallback for a bad value)", "3 (default)"},
+		{map[string]string{"mode": "off", "max-failures": "y"}, "dry-run (fallback for a bad value)", "3 (default)"},
 		{map[string]string{"mode": "enforce", "max-failures": "8"}, "enforce (ConfigMap)", "8 (ConfigMap)"},
-		{map[string]string{"mode": "on", "max-failures": "x"}, "enforce (last good value)", "8 (last good value)"},
+		{map[string]string{"mode": "on", "max-failures": "x"}, "dry-run (fallback for a bad value)", "8 (last good value)"},
 		{map[string]string{"mode": "disabled", "max-failures": "y"}, "disabled (ConfigMap)", "8 (last good value)"},
 		{map[string]string{"mdoe": "disabled", "max-failure": "9"}, "disabled (last good value)", "8 (last good value)"},
 		{nil, "enforce (default)", "3 (default)"},

@@ -27,8 +27,10 @@ type Problem struct {
 	// Using is the value in force instead, if there is one to name.
 	Using string
 
-	// unbounded is set if no value of one key makes up for the mistake.
-	unbounded bool
+	// keeps is the key, if any, that is left with its last good, inherited or default value.
+	keeps string
+	// weakens is set if the mistake makes a dry run.
+	weakens bool
 }
 
 // String is one printable line of bounded length.
@@ -45,10 +47,6 @@ func (p Problem) String() string {
 
 // Error is String, so that a Problem can be joined or logged as an error.
 func (p Problem) Error() string { return p.String() }
-
-func sortProblems(problems []Problem) {
-	slices.SortFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Key, b.Key) })
-}
 
 // quote keeps a space at either end in sight, since that may be all that is wrong with a key.
 func quote(text string) string { return failure.Printable(`"`+text+`"`, maxQuoted) }

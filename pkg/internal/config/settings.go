@@ -56,7 +56,7 @@ type Settings struct {
 
 	// sources is in the order of keys.
 	sources [keyCount]Source
-	// restrained is set while a mistake keeps the guard from starting to enforce, even in a namespace that asks to.
+	// restrained is set while a mistake keeps the guard from enforcing, even in a namespace that asks to.
 	restrained bool
 }
 

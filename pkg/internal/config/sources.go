@@ -10,7 +10,7 @@ const (
 	FromNamespace Source = "namespace"
 	FromTemplate  Source = "annotation"
 
-	// Assumed marks a value that is only a guess: see Unread.
+	// Assumed marks a value that is only a guess: see Unread and ParseLive.
 	Assumed Source = "assumed"
 
 	fromLastGood Source = "last good value"

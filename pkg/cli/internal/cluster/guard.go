@@ -90,12 +90,8 @@ func (c *Client) Settings(ctx context.Context) (config.Settings, bool) {
 		c.without(err, "read ConfigMap "+guard.ConfigName+" "+In(c.KnativeNamespace), "its mode and limits are unknown")
 		return config.Defaults(), false
 	}
-	settings, problems := config.Parse(cm.Data, nil)
+	settings, problems := config.ParseLive(cm.Data)
 	for _, problem := range problems {
-		if problem.Using != "" {
-			// Only the controller knows which value it last accepted.
-			problem.Using += " here, though a running controller keeps its last good value"
-		}
 		c.Note("%s: %s", guard.ConfigName, problem)
 	}
 	return settings, true
