@@ -50,7 +50,7 @@ pick_cluster "Uninstalling Revision Guard from"
 [[ -n ${FORCE:-} ]] || refuse_if_managed
 
 echo "Stopping the controller in namespace $system_namespace, and releasing all revisions"
-kn-revision-guard --context "$context" --knative-namespace "$system_namespace" shutdown ||
+kn-revision-guard --context "$context" --knative-namespace "$system_namespace" shutdown --yes ||
   fail "nothing was removed: mend that, and run this again"
 if has_crd revisions.serving.knative.dev; then
   remove_copied_records

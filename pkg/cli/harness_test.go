@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -50,9 +51,13 @@ type result struct {
 }
 
 func execute(t testing.TB, p *plugin, stdin string, args ...string) result {
+	return executeOn(t, p, strings.NewReader(stdin), args...)
+}
+
+func executeOn(t testing.TB, p *plugin, stdin io.Reader, args ...string) result {
 	var stdout, stderr bytes.Buffer
 	cmd := p.command(args)
-	cmd.SetIn(strings.NewReader(stdin))
+	cmd.SetIn(stdin)
 	cmd.SetOut(&stdout)
 	cmd.SetErr(&stderr)
 	err := cmd.Execute()
@@ -99,11 +104,12 @@ type world struct {
 	kube    *kubefake.Clientset
 	serving *servingfake.Clientset
 	pods    int
+	stdin   io.Reader
 }
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	w := &world{t: t, kube: kubefake.NewSimpleClientset(), serving: servingfake.NewSimpleClientset()}
+	w := &world{t: t, stdin: strings.NewReader(""), kube: kubefake.NewSimpleClientset(), serving: servingfake.NewSimpleClientset()}
 	w.add(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.LeaseName},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("one"), LeaseDurationSeconds: ptr.To[int32](3600), RenewTime: ptr.To(metav1.NewMicroTime(now()))},
@@ -133,7 +139,11 @@ func (w *world) runAs(program string, args ...string) result {
 	p := &plugin{connect: func() (*cluster.Client, error) {
 		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
 	}}
-	return execute(w.t, p, "", append([]string{program, args[0], "--kubeconfig", os.DevNull, "-n", ns}, args[1:]...)...)
+	namespace := ns
+	if args[0] == "shutdown" {
+		namespace = system
+	}
+	return executeOn(w.t, p, w.stdin, append([]string{program, args[0], "--kubeconfig", os.DevNull, "-n", namespace}, args[1:]...)...)
 }
 
 func (w *world) run(args ...string) result { return w.runAs("kn-revision-guard", args...) }

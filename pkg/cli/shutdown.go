@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 )
 
@@ -21,6 +22,7 @@ func (p *plugin) shutdownCommand() *cobra.Command {
 		Use:   "shutdown",
 		Short: "Stop the controller and release everything, before an uninstall",
 		Long: "Scale the guard's controller to zero, wait for it to end, and then do as release --all -A --force does.\n\n" +
+			"It acts on the whole cluster, so on a terminal it asks first, and it refuses a -n that is not the guard's namespace.\n" +
 			"If anything cannot be released, the controller is started again. helm uninstall and make uninstall run this.",
 		Example:           p.examples("Make it safe to delete the guard's manifests", "shutdown"),
 		Args:              noArgs,
@@ -28,6 +30,7 @@ func (p *plugin) shutdownCommand() *cobra.Command {
 	}
 	output := outputFlag(cmd)
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "How long to wait for the controller to end, and for each release")
+	yes := cmd.Flags().BoolP("yes", "y", false, "Do not ask first")
 	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
 		if *timeout <= 0 {
 			return usageError(cmd, errors.New("--timeout must be above zero"))
@@ -35,13 +38,15 @@ func (p *plugin) shutdownCommand() *cobra.Command {
 		if _, err := p.open(); err != nil {
 			return err
 		}
+		if err := p.checkShutdownNamespace(cmd.Context()); err != nil {
+			return err
+		}
+		if !*yes && !confirmed(cmd, p.shutdownQuestion()) {
+			return errors.New("nothing was changed, and the guard is not shut down")
+		}
 		// An interrupt must not leave the cluster unguarded.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		// In the wrong namespace it would find no controller to stop, and that one would hold again.
-		if bound, given := p.client.BoundNamespace(ctx), p.client.GuardNamespace(ctx); bound != "" && bound != given {
-			return fmt.Errorf("the guard is in namespace %s, not %s: correct --knative-namespace or %s", bound, given, namespaceVariable)
-		}
 		replicas, err := p.client.ControllerReplicas(ctx)
 		if err != nil {
 			return err
@@ -56,6 +61,29 @@ func (p *plugin) shutdownCommand() *cobra.Command {
 		return errors.Join(output.print(cmd, r), err)
 	})
 	return cmd
+}
+
+// checkShutdownNamespace goes by -n alone: the kubeconfig's namespace says nothing of what the user means.
+func (p *plugin) checkShutdownNamespace(ctx context.Context) error {
+	own := p.client.GuardNamespace(ctx)
+	// In the wrong namespace it would find no controller to stop, and that one would hold again.
+	if bound := p.client.BoundNamespace(ctx); bound != "" && bound != own {
+		return fmt.Errorf("the guard is in namespace %s, not %s: correct --knative-namespace or %s", bound, own, namespaceVariable)
+	}
+	if given := *p.kube.Namespace; given != "" && given != own {
+		return fmt.Errorf("shutdown stops the guard for the whole cluster, and %s is not the guard's namespace (%s; see --knative-namespace). "+
+			"To turn the guard off in %[1]s alone, run: kubectl annotate --overwrite namespace %[1]s %[3]smode=disabled", given, own, guard.AnnotationPrefix)
+	}
+	return nil
+}
+
+func (p *plugin) shutdownQuestion() string {
+	where := "this cluster"
+	if restConfig, err := p.kube.ToRESTConfig(); err == nil {
+		where = "the cluster at " + restConfig.Host
+	}
+	return "This stops Revision Guard in every namespace of " + where + ", and releases all that it holds.\n" +
+		"Storms can start again, and a revision that was rolled back can take its traffic again.\nShut it down?"
 }
 
 // shutDown needs nothing of the ConfigMap, which a GitOps tool would put back.

@@ -94,3 +94,16 @@ func TestShutdownRefusesTheWrongNamespace(t *testing.T) {
 	against(t, server, "shutdown", "--knative-namespace", "other").fails("is in namespace platform, not other")
 	against(t, server, "shutdown", "--knative-namespace", "platform").ok("nothing to release")
 }
+
+func TestShutdownRefusesToStandForOneNamespace(t *testing.T) {
+	w := newWorld(t)
+	w.installController()
+	w.revision("app-1", held(guard.StateStopped))
+	w.run("shutdown", "-n", ns, "--yes", "--timeout", "50ms").fails("the whole cluster", "kubectl annotate --overwrite namespace demo revisionguard.dev/mode=disabled")
+	if writes := w.writes(); len(writes) > 0 {
+		t.Errorf("It wrote to %v", writes)
+	}
+	server := guardIn(t, "platform")
+	against(t, server, "shutdown", "-n", system).fails("knative-serving is not the guard's namespace (platform")
+	against(t, server, "shutdown", "-n", "platform").ok("nothing to release")
+}

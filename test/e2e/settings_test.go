@@ -147,8 +147,13 @@ func TestSettingsLetOneNamespaceEnforceDuringADryRun(t *testing.T) {
 		return rev.State() == guard.StateStopped && cautious.State() == rig.NotHeld
 	})
 
+	plugin(t, s.Scenario, "shutdown").failsInOneLine("the whole cluster", "kubectl annotate --overwrite namespace "+s.Namespace)
+	if rev.State() != guard.StateStopped {
+		t.Error("A shutdown that was refused released the revision")
+	}
+
 	s.Heal()
-	s.Guard(0).AsKubelet(func() { plugin(t, s.Scenario, "shutdown").prints(rev.Name) })
+	s.Guard(0).AsKubelet(func() { runPlugin(t, s.Command(t.Context(), pluginTool, "shutdown")).prints(rev.Name) })
 	rev.WaitState(rig.NotHeld)
 	rev.WaitReady()
 }
