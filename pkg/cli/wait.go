@@ -24,12 +24,13 @@ func (p *plugin) waitCommand() *cobra.Command {
 		Use:   "wait NAME",
 		Short: "Wait until a service's newest revision proves good or bad, for a pipeline",
 		Long: "Follow a service's newest revision until it has been Ready with no counted failure for --stable.\n" +
+			"A revision that has never had a Ready pod is untested, so it waits for one.\n" +
 			"It waits through the guard's retries. Progress goes to standard error, and the result to standard output.\n\n" +
 			"Exit codes:\n" +
 			"  0    The revision is stable\n" +
 			"  1    It could not be judged: a wrong name or flag, a missing right, or no cluster\n" +
 			"  2    It failed: a final stop, a rollback, a crash loop past max-restarts, or Knative gave up\n" +
-			"  3    The timeout came first\n" +
+			"  3    The timeout came first, or the revision is still untested by then\n" +
 			"  130  The wait was interrupted",
 		Example: p.examples(
 			"Right after kubectl apply, or kn service update --no-wait", "wait model",
@@ -46,6 +47,7 @@ func (p *plugin) waitCommand() *cobra.Command {
 	output := outputFlag(cmd)
 	stable := cmd.Flags().Duration("stable", 30*time.Second, "How long the revision must be Ready with no counted failure")
 	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "How long to wait in all")
+	allowUntested := cmd.Flags().Bool("allow-untested", false, "Pass a revision that has never had a Ready pod, as with initial-scale 0")
 	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {
 		switch {
 		case *stable < 0:
@@ -57,7 +59,7 @@ func (p *plugin) waitCommand() *cobra.Command {
 		}
 		ctx, stop := p.interruptible(cmd.Context())
 		defer stop()
-		w := waiter{plugin: p, cmd: cmd, timeout: *timeout, gate: diagnosis.Gate{Stable: *stable}}
+		w := waiter{plugin: p, cmd: cmd, timeout: *timeout, gate: diagnosis.Gate{Stable: *stable, AllowUntested: *allowUntested}}
 		r, err := w.wait(ctx, args[0])
 		if err != nil {
 			return err
@@ -121,6 +123,8 @@ func (w *waiter) wait(ctx context.Context, name string) (waitReport, error) {
 		w.last.Outcome = outcomeInterrupted
 	case timed.Err() != nil && w.last == nil:
 		return waitReport{}, fmt.Errorf("the cluster did not answer within the --timeout of %s", w.timeout)
+	case timed.Err() != nil && w.last.Obstacle == diagnosis.ObstacleUntested && w.last.lost == nil:
+		w.last.Outcome = outcomeUntested
 	case timed.Err() != nil:
 		w.last.Outcome = outcomeTimeout
 	default:

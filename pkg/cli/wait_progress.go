@@ -72,6 +72,8 @@ func (w *waiter) revisionStep(l *look) step {
 			text += fmt.Sprintf(", after %s (%s)", count(diagnosis.Total(l.Causes), "failure"), failure.Lead(l.Causes))
 		}
 		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, moment(l.CalmSince.Add(w.gate.Stable), l.at))}
+	case l.Obstacle == diagnosis.ObstacleUntested:
+		return step{"untested", "is untested, and cannot pass until a request starts a pod that turns Ready (see --allow-untested)"}
 	case l.Obstacle == diagnosis.ObstacleWaking:
 		return step{"waking", "is Ready, and is starting a pod from zero"}
 	case r.Snapshot.Record != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:

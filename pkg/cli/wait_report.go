@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -22,6 +23,7 @@ import (
 const (
 	outcomeDeleted     diagnosis.Outcome = "deleted"
 	outcomeTimeout     diagnosis.Outcome = "timeout"
+	outcomeUntested    diagnosis.Outcome = "untested"
 	outcomeInterrupted diagnosis.Outcome = "interrupted"
 )
 
@@ -114,6 +116,10 @@ func (w *waiter) describe(r *waitReport, l *look) {
 		r.Message, causes = rev.Snapshot.Reported.GetMessage(), []guard.Tally{{Cause: rev.Cause, Count: 1}}
 	}
 	switch waiting := longestWait(rev); {
+	case l.Obstacle == diagnosis.ObstacleUntested && len(causes) == 0:
+		r.Message = "It is at zero, and no pod of it is known to have been Ready. With an initial scale of 0, Knative calls a revision Ready without running it"
+		r.Hint = "Send it a request during the wait, or deploy with the annotation " + autoscaling.InitialScaleAnnotationKey + "=1 on the template. " +
+			"To pass it with no pod, add --allow-untested"
 	case len(causes) > 0:
 		r.Cause, r.Blame = failure.Lead(causes), failure.LeadBlame(causes)
 		r.Message, r.Hint = cmp.Or(r.Message, failure.Describe(causes)), failure.Hint(causes, policy.PodsLeft(rev.Snapshot, record))
@@ -148,6 +154,8 @@ func (w *waiter) predicate(l *look, r *waitReport) string {
 		return "was deleted"
 	case outcomeTimeout:
 		return "did not prove stable within " + duration.HumanDuration(w.timeout)
+	case outcomeUntested:
+		return "is untested: it had no Ready pod within " + duration.HumanDuration(w.timeout)
 	case outcomeInterrupted:
 		return "had not proved stable when the wait was interrupted"
 	default:
@@ -206,7 +214,7 @@ func (r waitReport) exit() error {
 	switch r.Result {
 	case diagnosis.OutcomeStable:
 		return nil
-	case outcomeTimeout:
+	case outcomeTimeout, outcomeUntested:
 		return exitError{text, exitTimeout}
 	case outcomeInterrupted:
 		return exitError{text, exitInterrupted}

@@ -60,20 +60,27 @@ func (r result) exits(code int, parts ...string) result {
 }
 
 // waitInVain gives a busy machine more time, until the first look fits within the timeout.
-func (w *world) waitInVain() (r result) {
+func (w *world) waitInVain(args ...string) (r result) {
 	for _, timeout := range []string{"1s", "5s", "25s"} {
-		if r = w.run("wait", "app", "--timeout", timeout); r.stdout != "" {
+		if r = w.run(append([]string{"wait", "app", "--timeout", timeout}, args...)...); r.stdout != "" {
 			break
 		}
 	}
 	return r
 }
 
+func TestWaitDoesNotPassARevisionThatHasNeverRun(t *testing.T) {
+	w := newWorld(t)
+	w.deployed(readyAtZero)
+	w.waitInVain().exits(3, "cannot pass until a request starts a pod", "Fix: Send it a request", "--allow-untested", "error: revision app-1 is untested")
+	w.waitInVain("-o", "json").exits(3, `"result": "untested"`, `"sawReadyPod": false`, "!stableSince")
+}
+
 func TestWaitSaysWhatAPassDoesNotShow(t *testing.T) {
 	w := newWorld(t)
 	w.deployed(readyAtZero, annotated(guard.AnnotationPrefix+"mode", "dry-run"))
-	w.run("wait", "app").ok("Revision app-1 in namespace demo is stable", "no pod of it was seen to run", "service app is not Ready")
-	w.run("wait", "revision/app-1", "-o", "json").ok(`"result": "stable"`, `"service": "app"`, `"sawReadyPod": false`, "!service app is not Ready")
+	w.run("wait", "app", "--allow-untested").ok("Revision app-1 in namespace demo is stable", "no pod of it was seen to run", "service app is not Ready")
+	w.run("wait", "revision/app-1", "--allow-untested", "-o", "json").ok(`"result": "stable"`, `"service": "app"`, `"sawReadyPod": false`, "!service app is not Ready")
 }
 
 func TestWaitGoesByTheHistoryOfPodsThatAreGone(t *testing.T) {
@@ -141,7 +148,7 @@ func TestWaitDoesNotTakeAStalledWatchForCalm(t *testing.T) {
 	p.connect = func() (*cluster.Client, error) {
 		return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
 	}
-	cmd := p.command([]string{"kn-revision-guard", "wait", "app", "--kubeconfig", os.DevNull, "-n", ns, "--stable", "0s"})
+	cmd := p.command([]string{"kn-revision-guard", "wait", "app", "--kubeconfig", os.DevNull, "-n", ns, "--stable", "0s", "--allow-untested"})
 	ctx, interrupt := context.WithCancel(cmd.Context())
 	defer interrupt()
 	var once sync.Once

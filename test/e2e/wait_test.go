@@ -148,14 +148,61 @@ func TestWaitEndsWhereTheGuardDoesNotAct(t *testing.T) {
 	s.Service("deadline").Submit(rig.Annotation(serving.ProgressDeadlineAnnotationKey, "5s"))
 	s.Service("storm").Play(rig.Late(time.Second, rig.EvictOverLimit()))
 	s.Service("storm").Submit(rig.Setting("mode", "dry-run"), rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"))
-	s.Service("idle").Submit(rig.Annotation(autoscaling.InitialScaleAnnotationKey, "0"))
-	image, deadline, storm, idle := startGate(t, s, "image"), startGate(t, s, "deadline"), startGate(t, s, "storm"), startGate(t, s, "idle", "--stable", "2s")
+	image, deadline, storm := startGate(t, s, "image"), startGate(t, s, "deadline"), startGate(t, s, "storm")
 
 	storm.exits(2, "pod storm", "EphemeralStorageExceeded", "Fix: Raise").says("is dry-run")
 	s.Kubectl("delete", "ksvc", "storm")
-	idle.exits(0, "is stable").says("no pod of it was seen to run")
 	image.exits(2, "Knative has given up", "ContainerMissing", "registry.invalid/app:1", "Fix: Check the image")
 	deadline.exits(2, "Knative has given up on it (ProgressDeadlineExceeded)", "Fix:")
+}
+
+func TestWaitPassesOnlyARevisionThatHasRun(t *testing.T) {
+	t.Parallel()
+	atZero := rig.Annotation(autoscaling.InitialScaleAnnotationKey, "0")
+	// The activator asks for a pod at once, whether or not the request is answered.
+	wake := func(s *rig.Scenario, rev *rig.Revision) {
+		s.Eventually("a request starts a pod", func() bool {
+			_, _ = rev.Request(time.Second)
+			return rev.PodsMade() > 0
+		})
+	}
+	for _, mode := range []string{"enforce", "disabled"} {
+		t.Run("a build that crashes, in "+mode, func(t *testing.T) {
+			s := cluster.Parallel(t)
+			s.Play(crashLoop)
+			rev := s.Service("app").Deploy(atZero, rig.Setting("mode", mode), rig.Setting("max-restarts", "2"))
+			rev.WaitReady()
+			g := startGate(t, s, "app", "--stable", "1s")
+			startGate(t, s, "app", "--stable", "1s", "--timeout", "8s", "-o", "json").exits(3, `"result": "untested"`, "--allow-untested")
+			startGate(t, s, "app", "--stable", "1s", "--allow-untested").exits(0, "is stable").says("no pod of it was seen to run")
+			g.says("is untested")
+			wake(s, rev)
+			g.exits(2, "CrashLoop")
+		})
+	}
+	t.Run("a good build, before and after it idles", func(t *testing.T) {
+		s := cluster.Parallel(t)
+		window := rig.Annotation(autoscaling.WindowAnnotationKey, "12s")
+		usual, woken := s.Service("usual").Deploy(window), s.Service("woken").Deploy(atZero, window)
+		g := startGate(t, s, "woken", "--stable", "1s")
+		g.says("is untested")
+		woken.MustServe()
+		g.exits(0, "is stable")
+		for _, rev := range []*rig.Revision{usual, woken} {
+			rev.WaitReady()
+			s.Eventually("its pods are gone", func() bool { return rev.Replicas() == 0 && len(rev.Pods()) == 0 })
+			startGate(t, s, rev.Name, "--stable", "1s", "-o", "json").exits(0, `"sawReadyPod": false`)
+		}
+	})
+	t.Run("a build that Knative failed to wake", func(t *testing.T) {
+		s := cluster.Parallel(t)
+		s.Play(rig.NeverReady())
+		rev := s.Service("app").Deploy(atZero, rig.Annotation(serving.ProgressDeadlineAnnotationKey, "1s"))
+		rev.WaitReady()
+		wake(s, rev)
+		s.Eventually("Knative has given up", func() bool { return rev.Replicas() == 0 && len(rev.Pods()) == 0 })
+		startGate(t, s, "app", "--stable", "0s", "--timeout", "8s").exits(3, "is untested")
+	})
 }
 
 func TestWaitThatIsCutShort(t *testing.T) {

@@ -54,6 +54,8 @@ const (
 	ObstacleNotReady
 	// ObstacleUnproven is a revision that has had no Ready pod since its pods failed.
 	ObstacleUnproven
+	// ObstacleUntested is a revision at zero that is not known to have had a Ready pod.
+	ObstacleUntested
 	// ObstacleWaking is a start from zero. It puts off a pass, and does not start the time over.
 	ObstacleWaking
 )
@@ -65,6 +67,8 @@ type Gate struct {
 	Stable time.Duration
 	// Unguarded is true if no controller runs.
 	Unguarded bool
+	// AllowUntested lets time pass for a revision that has had no Ready pod.
+	AllowUntested bool
 
 	revision types.UID
 	seen     sets.Set[occurrence]
@@ -74,6 +78,7 @@ type Gate struct {
 	calmSince time.Time
 	unproven  bool
 	served    bool
+	tested    bool
 	// doom is the failure that has shown since doomSince, and has yet to outlast its grace.
 	doom      Outcome
 	doomSince time.Time
@@ -121,7 +126,7 @@ func (g Gate) JudgeMissing(refused bool, now time.Time) (Gate, Verdict) {
 func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	first := g.revision != r.Revision.UID
 	if first {
-		g = Gate{Stable: g.Stable, Unguarded: g.Unguarded, revision: r.Revision.UID, unproven: r.State != policy.StateHealthy}
+		g = Gate{Stable: g.Stable, Unguarded: g.Unguarded, AllowUntested: g.AllowUntested, revision: r.Revision.UID, unproven: r.State != policy.StateHealthy}
 	}
 	seen := r.occurrences()
 	if first {
@@ -132,14 +137,18 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	g.seen, g.causes = seen, r.latestCauses(g.causes)
 	serves := r.hasReadyPod()
 	g.served = g.served || serves
+	g.tested = g.tested || g.AllowUntested || r.hasHadReadyPod()
 	g.unproven = !serves && (g.unproven || failedAnew || r.failsNow() || r.lostReadiness())
 
 	v := Verdict{Obstacle: g.obstacle(r), Causes: g.causes, Served: g.served}
 	switch {
-	case v.Obstacle != ObstacleNone && v.Obstacle != ObstacleWaking:
+	case v.Obstacle != ObstacleNone && v.Obstacle != ObstacleWaking, !g.tested:
 		g.calmSince = time.Time{}
+	case first && g.AllowUntested:
+		g.calmSince = r.calmSince(r.readySince(), now)
 	case first:
-		g.calmSince = r.calmSince(now)
+		// The pods that run may be its first, however long it has been Ready at zero.
+		g.calmSince = r.calmSince(latest(now, r.readySince(), r.servingSince()), now)
 	case failedAnew, g.calmSince.IsZero():
 		g.calmSince = now
 	default:
@@ -178,6 +187,8 @@ func (g Gate) obstacle(r *Revision) Obstacle {
 		return ObstacleUnproven
 	case r.Snapshot.Replicas > 0 && !r.hasReadyPod():
 		return ObstacleWaking
+	case !g.tested:
+		return ObstacleUntested
 	default:
 		return ObstacleNone
 	}
@@ -335,8 +346,8 @@ func (r *Revision) givenUp() bool {
 }
 
 // calmSince goes by the objects' own times, for what happened before the first look.
-func (r *Revision) calmSince(now time.Time) time.Time {
-	troubles, recoveries := []time.Time{r.lastRecorded()}, []time.Time{r.readySince()}
+func (r *Revision) calmSince(readySince, now time.Time) time.Time {
+	troubles, recoveries := []time.Time{r.lastRecorded()}, []time.Time{readySince}
 	if c := r.Snapshot.Reported; c.IsFalse() {
 		troubles = append(troubles, c.LastTransitionTime.Inner.Time)
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -56,6 +57,19 @@ func atZero(s *Subject) { s.Deployment.Spec.Replicas = ptr.To[int32](0) }
 func newer(s *Subject)  { s.Revision.UID = "app-2" }
 func set(key, value string) trait {
 	return func(s *Subject) { s.Revision.Annotations[guard.AnnotationPrefix+key] = value }
+}
+
+// idle is a revision at zero, with the dates that Knative and Kubernetes leave on it.
+func idle(initialized, available, inactive int) trait {
+	return func(s *Subject) {
+		at := func(n int) apis.VolatileTime { return apis.VolatileTime{Inner: metav1.NewTime(second(n))} }
+		atZero(s)
+		s.Autoscaler.Status.Conditions = []apis.Condition{
+			{Type: autoscalingv1alpha1.PodAutoscalerConditionActive, Status: corev1.ConditionFalse, LastTransitionTime: at(inactive)},
+			{Type: autoscalingv1alpha1.PodAutoscalerConditionScaleTargetInitialized, Status: corev1.ConditionTrue, LastTransitionTime: at(initialized)},
+		}
+		s.Deployment.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionTrue, LastTransitionTime: at(available).Inner}}
+	}
 }
 
 func withPod(pod failure.Pod) trait {
@@ -121,6 +135,10 @@ func TestGate(t *testing.T) {
 	running := exited(4, 0)
 	running[0].RestartCount = 5
 	restarted := withPod(failure.Pod{UID: "live", Failures: running})
+	active := func(s *Subject) { s.Autoscaler.Status.Conditions[0].Status = corev1.ConditionTrue }
+	startsAtZero := func(s *Subject) {
+		s.Autoscaler.Annotations = map[string]string{autoscaling.InitialScaleAnnotationKey: "0"}
+	}
 	askedForRelease := func(s *Subject) { s.Revision.Annotations[guard.ReleaseAnnotation] = guard.ReleaseNow }
 	for name, tc := range map[string]struct {
 		scenes scenes
@@ -128,7 +146,7 @@ func TestGate(t *testing.T) {
 		at     int
 	}{
 		"a new revision passes 30s after it turns Ready": {scenes{0: nil, 5: {readySince(5), serves(5)}}, OutcomeStable, 35},
-		"one that has long been good passes at once":     {scenes{0: {readySince(-100), serves(-1)}}, OutcomeStable, 0},
+		"one that has long been good passes at once":     {scenes{0: {readySince(-100), serves(-100), serves(-1)}}, OutcomeStable, 0},
 		"the time before the first look counts":          {scenes{0: {readySince(-21), serves(-21)}}, OutcomeStable, 10},
 		"so does a failure before it":                    {scenes{0: {readySince(-100), serves(-100), ended(failure.OutOfCPU, -11)}}, OutcomeStable, 20},
 		"and the restart that followed one":              {scenes{0: {readySince(-100), serves(-6, exited(0, -60)...)}}, OutcomeStable, 25},
@@ -138,7 +156,7 @@ func TestGate(t *testing.T) {
 		"a drain does not":                       {scenes{0: {readySince(0), serves(0)}, 20: {readySince(0), serves(0), ended(failure.Disrupted, 20)}}, OutcomeStable, 30},
 		"a newer revision starts it over":        {scenes{0: {readySince(0), serves(0)}, 20: {newer, readySince(20), serves(20)}}, OutcomeStable, 50},
 		"scaling to zero does not":               {scenes{0: {readySince(0), serves(0)}, 8: {readySince(0), atZero}}, OutcomeStable, 30},
-		"a start from zero puts off the pass":    {scenes{0: {readySince(0), atZero}, 25: {readySince(0)}, 40: {readySince(0), serves(40)}}, OutcomeStable, 40},
+		"a start from zero puts off the pass":    {scenes{0: {readySince(0), idle(-60, -60, 0)}, 25: {readySince(0)}, 40: {readySince(0), serves(40)}}, OutcomeStable, 40},
 		"a crash and then zero is no recovery":   {scenes{0: {readySince(0), serves(0)}, 5: {readySince(0), crashed(0, 5)}, 9: {readySince(0), atZero}}, "", never},
 		"a pod in back-off is no recovery":       {scenes{0: {readySince(-100), serves(-100), crashed(3, -60)}}, "", never},
 		"nor once another pod has proved stable": {scenes{0: {readySince(-100), serves(-40), crashed(3, -60)}}, "", never},
@@ -146,6 +164,18 @@ func TestGate(t *testing.T) {
 		"so does a cap": {scenes{0: {readySince(-100), serves(-100), recorded(guard.StateCapped, failure.OutOfCPU, retryPlanned, func(r *guard.Record) {
 			r.Replicas = 1
 		})}}, "", never},
+
+		"one that has never run does not pass":         {scenes{0: {readySince(-100), idle(-100, -110, -100)}}, "", never},
+		"nor one that failed to wake":                  {scenes{0: {readySince(-900), idle(-900, -101, -100)}}, "", never},
+		"one that served and went idle passes at once": {scenes{0: {readySince(-100), idle(-100, -100, -94)}}, OutcomeStable, 0},
+		"so does one that was woken and went idle":     {scenes{0: {readySince(-900), idle(-900, -160, -100)}}, OutcomeStable, 0},
+		"the time of an untested one starts with its first Ready pod": {scenes{
+			0: {readySince(-100), idle(-100, -100, -100)}, 50: {readySince(-100)}, 60: {readySince(-100), serves(60)},
+		}, OutcomeStable, 90},
+		"also if that pod is starting at the first look": {scenes{0: {readySince(-100)}, 5: {readySince(-100), serves(5)}}, OutcomeStable, 35},
+		"or has just turned Ready":                       {scenes{0: {readySince(-100), serves(-3)}}, OutcomeStable, 28},
+		"KEDA leaves one active at zero":                 {scenes{0: {readySince(-100), idle(-100, -100, -100), active}}, OutcomeStable, 0},
+		"even one that has never run":                    {scenes{0: {readySince(-100), idle(-100, -100, -100), active, startsAtZero}}, "", never},
 
 		"it waits through a retry, whatever Knative says": {scenes{
 			0:  {failedFor(servingv1.ReasonProgressDeadlineExceeded), recorded(stopped, failure.OutOfCPU, retryPlanned)},
