@@ -15,6 +15,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
 
@@ -39,7 +40,8 @@ func (p *plugin) releaseCommand() *cobra.Command {
 		Use:   "release (NAME... | --all | --node NODE)",
 		Short: "Hand revisions back to their autoscalers",
 		Long: "Hand revisions back to their autoscalers with a clean slate, and wait until that is done.\n\n" +
-			"If a revision's pods still fail, the guard will hold it again.\n\n" +
+			"If a revision's pods still fail, the guard will hold it again.\n" +
+			"A revision that was rolled back takes the traffic again once it has a Ready pod.\n\n" +
 			"--node lifts a node's quarantine, and releases the revisions that are held because of that node, in all namespaces unless -n names one.",
 		Example: p.examples(
 			"Try a stopped revision again", "release model-00001",
@@ -154,7 +156,8 @@ func (p *plugin) heldBecauseOf(ctx context.Context, namespace, node string) ([]h
 	}
 	return slices.DeleteFunc(objects, func(o hold.Objects) bool {
 		record, _ := o.Record(p.client.Now())
-		return !diagnosis.HeldBecauseOf(record, node)
+		// Whoever mends a node has not asked to undo a rollback.
+		return !diagnosis.HeldBecauseOf(record, node) || record.RollingBack()
 	}), nil
 }
 
@@ -192,16 +195,26 @@ func (p *plugin) namedToRelease(ctx context.Context, namespace string, names []s
 }
 
 func (p *plugin) notARevision(service string, revisions []hold.Objects) error {
-	var held []string
+	var held, left []string
 	for _, o := range revisions {
-		if p.client.Held(o) {
+		if p.client.Held(o) && p.drawsTraffic(o) {
+			left = append(left, o.Revision.Name)
+		} else if p.client.Held(o) {
 			held = append(held, o.Revision.Name)
 		}
+	}
+	if len(held) == 0 && len(left) > 0 {
+		return fmt.Errorf("%s is a service, not a revision, and its traffic has left %s. %s", service, strings.Join(left, " and "), diagnosis.GoForward)
 	}
 	if len(held) == 0 {
 		return fmt.Errorf("%s is a service, not a revision, and none of its revisions is held", service)
 	}
 	return fmt.Errorf("%s is a service, not a revision; run: %s release %s -n %s", service, p.name, strings.Join(held, " "), revisions[0].Revision.Namespace)
+}
+
+func (p *plugin) drawsTraffic(o hold.Objects) bool {
+	r := diagnosis.Diagnose(diagnosis.Subject{Objects: o}, config.Defaults(), p.client.Now())
+	return r.DrawsTraffic()
 }
 
 func (r releaseReport) draw(page *screen.Page) {

@@ -15,6 +15,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
 func (p *plugin) shutdownCommand() *cobra.Command {
@@ -124,7 +125,9 @@ func (p *plugin) noteStranded(ctx context.Context) {
 	}
 	objects, _ := p.client.Objects(ctx, selection)
 	for _, o := range objects {
-		if o.Stranded() {
+		if o.Stranded() && p.drawsTraffic(o) {
+			p.client.Note("revision %s in namespace %s is at zero with no hold on record, and its traffic has left it. %s", o.Revision.Name, o.Revision.Namespace, diagnosis.GoForward)
+		} else if o.Stranded() {
 			p.client.Note("revision %s is at zero with no hold on record; if the guard stopped it, run: %s release %[1]s -n %[3]s --force",
 				o.Revision.Name, p.name, o.Revision.Namespace)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 )
 
@@ -38,7 +39,7 @@ func (r statusReport) draw(page *screen.Page) {
 	page.Line()
 	for _, s := range r.Items {
 		if s.RolledBackTo != "" && s.bypassed {
-			page.Linef("%s serves in place of %s. To go forward, deploy a fix, or run: %s release %[2]s -n %[4]s", s.RolledBackTo, s.Name, r.plugin, s.Namespace)
+			page.Linef("%s serves in place of %s. %s", s.RolledBackTo, s.Name, diagnosis.GoForward)
 		}
 	}
 	page.Linef("For the fix, run: %s why %s -n %s", r.plugin, r.Items[0].Name, r.Items[0].Namespace)

@@ -135,7 +135,7 @@ func TestWhyMovesTheTrafficOnlyToARevisionThatWorks(t *testing.T) {
 }
 
 func TestStatusAndWhyTellOfARollback(t *testing.T) {
-	const forward = "To go forward, deploy a fix, or run: kn revision guard release app-2 -n demo"
+	const forward = "To go forward, deploy a fix. Releasing it would send the traffic back to it"
 	w := newWorld(t)
 	w.revision("app-1", readyWith(1), onRoute)
 	w.revision("app-2", rolledBackToApp1, onRoute)
@@ -147,6 +147,40 @@ func TestStatusAndWhyTellOfARollback(t *testing.T) {
 	w.revision("app-3", readyWith(1), onRoute)
 	w.run("status").ok("none: rolled back to app-1", "!serves in place")
 	w.run("why", "app-2").ok("Next: Nothing: it was rolled back to app-1")
+}
+
+func TestNoAdviceSendsTheTrafficBackToABrokenRelease(t *testing.T) {
+	for name, arrange := range map[string]func(*hold.Objects){
+		"it was rolled back": rolledBackToApp1,
+		"it was released after that, and stopped for good": func(o *hold.Objects) { readyWith(0)(o); stoppedForGood(o) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.revision("app-1", readyWith(1), onRoute)
+			w.revision("app-2", arrange, onRoute, annotated(guard.AnnotationPrefix+"keep-failed-pods", "0"))
+			w.routeApp(targets{asLatest("app-1", 100)})
+			const noRelease, warned = "!guard release", "would send the traffic back"
+			for range 2 {
+				w.run("why", "app").ok(noRelease, warned, "kubectl describe revision app-2 -n demo", "under another service's name")
+				w.run("why", "app", "-o", "json").ok(noRelease)
+				w.run("status").ok(noRelease)
+				w.run("history", "app").ok(noRelease)
+				w.run("wait", "revision/app-2").exits(2, noRelease, warned)
+				w.run("release", "app").fails(noRelease, warned)
+				// The second round has no controller.
+				_ = w.kube.CoordinationV1().Leases(system).Delete(t.Context(), guard.LeaseName, metav1.DeleteOptions{})
+			}
+		})
+	}
+}
+
+func TestReleasingANodeUndoesNoRollback(t *testing.T) {
+	w := newWorld(t)
+	w.stopController()
+	w.add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-7"}})
+	w.revision("app-2", rolledBackToApp1)
+	w.revision("other-1", held(guard.StateStopped))
+	w.run("release", "--node", "node-7", "--force").ok("other-1 was stopped, and is released", "!app-2")
 }
 
 func TestForceLiftsTheMarkUnlessThatWouldDrawTheTraffic(t *testing.T) {

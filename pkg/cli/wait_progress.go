@@ -80,7 +80,7 @@ func (w *waiter) revisionStep(l *look) step {
 		text := fmt.Sprintf("is on retry %d", r.Snapshot.Record.Retries)
 		return step{text, text}
 	case l.Obstacle == diagnosis.ObstacleHeld && r.Snapshot.Record.Held():
-		next := r.Message().Next
+		next := r.Next()
 		return step{next, fmt.Sprintf("is %s: %s. %s", r.State, facts, next)}
 	case l.Obstacle == diagnosis.ObstacleHeld && len(r.Counted) == 0:
 		return step{"releasing", "is still kept from its autoscaler"}

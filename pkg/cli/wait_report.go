@@ -104,7 +104,7 @@ func (w *waiter) describe(r *waitReport, l *look) {
 		r.Reason = ready.Reason
 	}
 	if record != nil {
-		r.Next = strings.ReplaceAll(rev.Message().Next, knName, w.name)
+		r.Next = strings.ReplaceAll(rev.Next(), knName, w.name)
 	}
 	if l.Outcome == diagnosis.OutcomeRolledBack {
 		r.RolledBackTo = rev.RolledBackTo()

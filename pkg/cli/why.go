@@ -53,7 +53,7 @@ type story struct {
 	Quarantines []*diagnosis.Quarantine `json:"quarantines,omitempty"`
 	LastDay     *lastDay                `json:"lastDay,omitempty"`
 
-	// Debug says how to get a pod back, where a stop has removed them.
+	// Debug says how to look into it, where a stop has removed its pods.
 	Debug string `json:"debug,omitempty"`
 
 	// otherHints are the fixes for the causes behind the lead.
@@ -172,15 +172,28 @@ func (p *plugin) storyOf(r *diagnosis.Revision, events []corev1.Event, settingsR
 	}
 	s.Hint, s.otherHints = hints(r)
 	s.Next = strings.ReplaceAll(next(r, controller), knName, p.name)
-	if policy.PodsLeft(r.Snapshot, r.Snapshot.Record) == failure.PodsGone {
-		s.Debug = fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. "+
-			"To keep one, deploy with the annotation %smode=dry-run on the template", p.name, s.Name, s.Namespace, guard.AnnotationPrefix)
-	}
-	if reported := r.Snapshot.Reported; reported.IsFalse() && reported.Message != r.Message().String() {
+	s.Debug = p.debugAdvice(r)
+	// The guard's message may advise a release, and its record tells the rest.
+	withheld := r.DrawsTraffic() && r.Snapshot.Record.Held()
+	if reported := r.Snapshot.Reported; reported.IsFalse() && reported.Message != r.Message().String() && !withheld {
 		s.reported = failure.Printable(strings.ReplaceAll(reported.Message, knName, p.name), maxReport)
 		s.Message = cmp.Or(s.Message, s.reported)
 	}
 	return s
+}
+
+// debugAdvice says how to look into a revision whose pods a stop has removed.
+func (p *plugin) debugAdvice(r *diagnosis.Revision) string {
+	const keepPods = "the annotation " + guard.AnnotationPrefix + "mode=dry-run on the template"
+	name, namespace := r.Revision.Name, r.Revision.Namespace
+	switch {
+	case policy.PodsLeft(r.Snapshot, r.Snapshot.Record) != failure.PodsGone:
+		return ""
+	case r.DrawsTraffic():
+		return fmt.Sprintf("For the last output of a container that crashed, run: kubectl describe revision %s -n %s. "+
+			"To get a pod that takes no traffic, deploy the image under another service's name, with %s", name, namespace, keepPods)
+	}
+	return fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. To keep one, deploy with %s", p.name, name, namespace, keepPods)
 }
 
 // hints returns the fix for the lead cause, and for each other.
@@ -210,6 +223,8 @@ func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 		return "The traffic stays with an older revision until this one has a Ready pod"
 	case r.State == policy.StateHealthy:
 		return ""
+	case r.State != policy.StateFailing && controller == cluster.NotRunning && r.DrawsTraffic():
+		return "Nothing, while no controller runs. " + diagnosis.GoForward
 	case r.State != policy.StateFailing && controller == cluster.NotRunning:
 		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", knName, r.Revision.Name, r.Revision.Namespace)
 	case r.Snapshot.ReleaseAsked:
@@ -217,11 +232,11 @@ func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 	case r.RolledBackTo() != "" && !r.Snapshot.Traffic.Bypassed && !r.Snapshot.Newest:
 		return "Nothing: it was rolled back to " + r.RolledBackTo() + ", and a newer revision has been deployed since"
 	case r.State != policy.StateFailing:
-		return r.Message().Next
+		return r.Next()
 	case controller == cluster.NotRunning:
 		return "Kubernetes keeps trying, and no controller runs to stop it"
 	case len(r.Snapshot.Recurring) > 0:
-		return r.Message().Next
+		return r.Next()
 	case mode != config.Enforce && r.Snapshot.Settings.ModeSource() != config.Assumed:
 		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)
 	}

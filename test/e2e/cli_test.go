@@ -333,3 +333,18 @@ func TestPluginInstallsFromACopyOfTheTree(t *testing.T) {
 		runPlugin(t, installed).prints(want)
 	}
 }
+
+func TestNoAdviceUndoesARollback(t *testing.T) {
+	s := cluster.Parallel(t)
+	r := newRelease(t, s, "app")
+	spoil(r.newer, rig.CrashLoop(rig.Exit{Code: 1, Message: "panic: no model"}))
+	r.waitRolledBack()
+
+	plugin(t, s, "why", "app").prints("Debug:", "run: kubectl describe revision "+r.newer.Name).omits("guard release")
+	for _, command := range [][]string{{"why", "app", "-o", "json"}, {"status"}, {"history", "app"}, {"wait", "app"}, {"release", "app"}} {
+		plugin(t, s, command...).omits("guard release")
+	}
+	s.Eventually("the command that is advised shows the last output", func() bool {
+		return strings.Contains(strings.Join(strings.Fields(s.Kubectl("describe", "revision", r.newer.Name)), " "), "panic: no model")
+	})
+}
