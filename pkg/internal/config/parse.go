@@ -34,7 +34,8 @@ func Parse(data map[string]string, last *Settings) (Settings, []Problem) {
 }
 
 // ParseLive is Parse for one who looks at a running guard from outside. Only the guard knows its last
-// good values, so a key that keeps one is Assumed. Whether it enforces never depends on them.
+// good values, so a key that keeps one is Assumed. Whether the cluster's mode is enforce
+// never depends on them.
 func ParseLive(data map[string]string) (Settings, []Problem) {
 	s, problems := Parse(data, nil)
 	for i := range problems {
