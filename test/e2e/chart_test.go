@@ -163,7 +163,14 @@ func TestChartAndKustomizationsAgreeWithConfig(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"),
 		[]byte("{namespace: platform, resources: ["+base+"], images: [{name: '"+koImage+"', newName: dev.local/guard, newTag: devel}]}"), 0o600))
 	for folder, want := range map[string]map[string]string{overlay: want, "config/monitoring": configWith(t, "config/monitoring"), rig.QuarantineAddOn: configWith(t, rig.QuarantineAddOn)} {
-		if diff := cmp.Diff(want, objectsIn(t, outputOf(t, cluster.Command(t.Context(), "kubectl", "kustomize", folder)))); diff != "" {
+		got := objectsIn(t, outputOf(t, cluster.Command(t.Context(), "kubectl", "kustomize", folder)))
+		for name := range got {
+			// Kustomize takes these kinds for namespaced ones. The API server drops their namespace.
+			if strings.HasPrefix(name, "ValidatingAdmissionPolicy") {
+				got[name] = strings.Replace(got[name], ",\n  \"namespace\": \"platform\"", "", 1)
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("(-config +%s):\n%s", folder, diff)
 		}
 	}
