@@ -72,13 +72,15 @@ func (w *waiter) revisionStep(l *look) step {
 			text += fmt.Sprintf(", after %s (%s)", count(diagnosis.Total(l.Causes), "failure"), failure.Lead(l.Causes))
 		}
 		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, moment(l.CalmSince.Add(w.gate.Stable), l.at))}
+	case l.Obstacle == diagnosis.ObstacleUntested:
+		return step{"untested", "is untested, and cannot pass until a request starts a pod that turns Ready (see --allow-untested)"}
 	case l.Obstacle == diagnosis.ObstacleWaking:
 		return step{"waking", "is Ready, and is starting a pod from zero"}
 	case r.Snapshot.Record != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:
 		text := fmt.Sprintf("is on retry %d", r.Snapshot.Record.Retries)
 		return step{text, text}
 	case l.Obstacle == diagnosis.ObstacleHeld && r.Snapshot.Record.Held():
-		next := r.Message().Next
+		next := r.Next()
 		return step{next, fmt.Sprintf("is %s: %s. %s", r.State, facts, next)}
 	case l.Obstacle == diagnosis.ObstacleHeld && len(r.Counted) == 0:
 		return step{"releasing", "is still kept from its autoscaler"}
