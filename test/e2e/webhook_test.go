@@ -78,11 +78,11 @@ func TestServicesDeployWhileTheWebhookIsCutOff(t *testing.T) {
 	mustDeploy(s, "unreachable")
 	waitTold(s, g, guard.WebhookUnreachable)
 	mustHaveLogged(t, g, "does not reach the webhook", "port 8443")
-	plugin(t, s.Scenario, "status", "-o", "json").prints(`"webhook": "unreachable"`, "does not reach the guard's webhook")
+	plugin(t, s.Scenario, "status", "-o", "json").prints(`"webhook": "unreachable"`).warns("does not reach the guard's webhook")
 
 	s.RouteWebhook(rig.ToReadyReplicas)
 	waitTold(s, g, guard.WebhookReachable)
-	plugin(t, s.Scenario, "status").omits("webhook,")
+	plugin(t, s.Scenario, "status", "-o", "json").prints(`"webhook": "reachable"`).omits("warning")
 }
 
 func TestServicesDeployWhileReplicasComeAndGo(t *testing.T) {
