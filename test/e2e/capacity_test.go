@@ -17,10 +17,9 @@ import (
 func TestPodsThatAFullNodeHasAdmittedGoOnToServe(t *testing.T) {
 	s := cluster.Parallel(t)
 	s.Nodes[1].Cordon()
-	withholdRetries(s)
 	// The rejections wait until the others run, so that the ReplicaSet has no tie to break.
 	s.Play(rig.NeverReady(), rig.NeverReady(), rig.Late(2*time.Second, rig.OutOfCPU()))
-	rev := s.Service("app").Deploy(rig.MinScale(3))
+	rev := s.Service("app").Deploy(rig.MinScale(3), noRetry)
 
 	waitFailing(s, rev, "OutOfCPU", "Capped at 2 replicas")
 	rev.WaitSettled()
@@ -44,7 +43,7 @@ func TestCoreRetriedRevisionTakesNoTrafficBelowItsMinScale(t *testing.T) {
 			first := established(service, 1)
 			s.Nodes[1].Cordon()
 			service.Revision(2).Play(rig.OutOfCPU())
-			second := service.Deploy(retryEvery("2s", append(options, rig.MinScale(3))...)...)
+			second := service.Deploy(quickRetries(append(options, rig.MinScale(3))...)...)
 			waitStopped(second, "OutOfCPU")
 			second.WaitAtZero()
 

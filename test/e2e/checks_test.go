@@ -13,22 +13,34 @@ import (
 	"knative.dev/pkg/apis"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
 // noRetry keeps a hold in place for as long as any test lasts, and still plans a retry.
 var noRetry = rig.Setting("retry-delay", "9m")
 
-// withholdRetries refuses the write that begins a retry until allow is called, so that no
-// retry-delay has to outlast a loaded machine. The guard keeps up each hold meanwhile.
+// withholdRetries keeps every retry back until allow is called, so that no retry-delay has to outlast
+// a loaded machine. A revision with no retry-delay of its own takes a long one from the namespace.
+// For the others, and after news of a node, the write that begins the retry is refused.
 func withholdRetries(s *rig.Scenario) (allow func()) {
+	const delay = guard.AnnotationPrefix + "retry-delay"
+	s.Kubectl("annotate", "namespace", s.Namespace, delay+"=9m")
 	s.Intercept(func(c rig.Call) rig.Verdict {
-		if c.Resource == "revisionhealths" && strings.Contains(string(c.Body), `"state":"retrying"`) {
+		if storesHold(c) && strings.Contains(string(c.Body), `"state":"retrying"`) {
 			return rig.Verdict{Status: http.StatusServiceUnavailable}
 		}
 		return rig.Verdict{}
 	})
-	return func() { s.Intercept(nil) }
+	return func() {
+		s.Intercept(nil)
+		s.Kubectl("annotate", "namespace", s.Namespace, delay+"-")
+	}
+}
+
+// storesHold reports whether a call writes a RevisionHealth that has a hold.
+func storesHold(c rig.Call) bool {
+	return c.Resource == v1alpha1.Resource.Resource && strings.Contains(string(c.Body), `"hold":{`)
 }
 
 // waitStopped waits for the whole of a stop, and returns the message that a user sees.
@@ -72,9 +84,9 @@ func mustOnlyHaveReported(t *testing.T, s *rig.Scenario, revisions ...*rig.Revis
 		live = append(live, rev.History().LivePodsDeleted...)
 	}
 	for _, call := range s.GuardWrites() {
-		pruned := call.Resource == "pods" && !slices.Contains(live, call.Name)
+		pruned := call.Resource == "pods" && call.Method == http.MethodDelete && !slices.Contains(live, call.Name)
 		marked := strings.Contains(string(call.Body), `"Scaled to zero`)
-		if marked || !call.IsReport() && !pruned {
+		if marked || storesHold(call) || !call.IsReport() && !pruned {
 			t.Errorf("The guard did more than report: %s", call)
 		}
 	}

@@ -4,23 +4,24 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/serving/pkg/apis/autoscaling"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
-const policyMessage = "ask the platform team before you annotate an autoscaler"
+const policyMessage = "ask the platform team first"
 
-// holdDenyingPolicy takes a namespace, which also names it, an annotation and a message.
-const holdDenyingPolicy = `
+// denyingPolicy takes a namespace, which also names it, a rule, what that allows, and a message. It
+// refuses every LimitRange too, which shows when it is in force.
+const denyingPolicy = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: %[1]s}
@@ -29,10 +30,11 @@ spec:
     namespaceSelector:
       matchLabels: {kubernetes.io/metadata.name: %[1]s}
     resourceRules:
-    - {apiGroups: [autoscaling.internal.knative.dev], apiVersions: ["*"], operations: [UPDATE], resources: [podautoscalers]}
+    - {apiGroups: ["*"], apiVersions: ["*"], %[2]s}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [limitranges]}
   validations:
-  - expression: "!('%[2]s' in object.metadata.annotations)"
-    message: %[3]s
+  - expression: "request.resource.resource != 'limitranges' && (%[3]s)"
+    message: %[4]s
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -40,48 +42,84 @@ metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}
 `
 
-// The API server answers a policy's denial with 422, as it does a patch that rests on a stale record.
-func TestAdmissionPolicyDeniesTheRecord(t *testing.T) {
-	s := cluster.Parallel(t)
-	s.Nodes[1].Cordon()
-	s.Apply(fmt.Sprintf(holdDenyingPolicy, s.Namespace, guard.HoldAnnotation, policyMessage))
-	removePolicy := func() {
+func enforcePolicy(t *testing.T, s *rig.Scenario, rule, allowed string) (remove func()) {
+	t.Helper()
+	s.Apply(fmt.Sprintf(denyingPolicy, s.Namespace, rule, allowed, policyMessage))
+	remove = func() {
 		s.Kubectl("delete", "--ignore-not-found", "validatingadmissionpolicybinding,validatingadmissionpolicy", s.Namespace)
 	}
-	t.Cleanup(removePolicy)
-	hpa := established(s.Service("hpa"), 1, noRetry, rig.Class(autoscaling.HPA))
-	kpa := established(s.Service("kpa"), 1, noRetry)
+	t.Cleanup(remove)
 	s.Eventually("the policy is in force", func() bool {
-		_, err := s.Serving.AutoscalingV1alpha1().PodAutoscalers(s.Namespace).Patch(t.Context(), kpa.Name, types.MergePatchType,
-			fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, guard.HoldAnnotation), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := s.Kube.CoreV1().LimitRanges(s.Namespace).Create(t.Context(),
+			&corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil && strings.Contains(err.Error(), policyMessage)
 	})
+	return remove
+}
 
-	for _, rev := range []*rig.Revision{hpa, kpa} {
-		outage(rev)
-		if event := rev.WaitEvent("WriteFailed"); !strings.Contains(event.Message, policyMessage) {
-			t.Errorf("The Event of %s is %q", rev.Name, event.Message)
+// The API server answers a policy's denial with 422, as it does a patch that rests on a stale object.
+func TestAdmissionPolicyDeniesTheHeldClass(t *testing.T) {
+	s := cluster.Parallel(t)
+	removePolicy := enforcePolicy(t, s, "operations: [UPDATE], resources: [podautoscalers]",
+		fmt.Sprintf("!object.metadata.annotations['%s'].endsWith('%s')", autoscaling.ClassAnnotationKey, guard.HeldClassSuffix))
+	released := newFaultSubject(t, s, "released", faultScriptStorm, noRetry)
+	stopped := newFaultSubject(t, s, "stopped", faultScriptStorm, noRetry)
+
+	for _, f := range []faultSubject{released, stopped} {
+		if event := f.WaitEvent("WriteFailed"); !strings.Contains(event.Message, policyMessage) {
+			t.Errorf("The Event of %s is %q", f.Name, event.Message)
 		}
-		waitFailing(s, rev, "OutOfCPU", "Scaled to zero")
+		waitFailing(s, f.Revision, "OutOfCPU", "The scale cannot be written yet")
+		f.waitGated()
 	}
-	// An HPA never leaves zero. Knative's own autoscaler does, so its storm only slows down.
-	hpa.StaysAtZero(autoscalerPeriod)
-	zeros := func() int {
-		return len(slices.DeleteFunc(kpa.History().Replicas, func(n int32) bool { return n != 0 }))
-	}
-	before := zeros()
-	kpa.Scale(1)
-	s.Eventually(kpa.Name+" is scaled to zero again", func() bool { return zeros() > before })
-	if hpa.Record() != nil || kpa.Record() != nil {
-		t.Fatal("A record was stored, so the policy was not in the way")
-	}
-
-	hpa.Heal()
-	hpa.Release()
-	hpa.WaitReadyPods(1)
-	waitRecovered(hpa)
+	released.mustHaveAWayOut()
 
 	removePolicy()
-	waitStopped(kpa, "OutOfCPU")
-	kpa.StaysAtZero(time.Second)
+	stopped.waitHeld()
+	stopped.StaysAtZero(time.Second)
+}
+
+func TestAdmissionPolicyRefusesTheGuardsChangesToPods(t *testing.T) {
+	t.Parallel()
+	const creates = "operations: [CREATE], resources: [pods]"
+	for name, tc := range map[string]struct {
+		rule, allowed string
+		steerable     bool
+	}{
+		"the patch":   {rule: "operations: [UPDATE], resources: [pods]", allowed: "request.userInfo.username != '" + rig.GuardUser + "'"},
+		"a gate":      {rule: creates, allowed: "!has(object.spec.schedulingGates)"},
+		"an affinity": {rule: creates, allowed: "!has(object.spec.affinity) || !has(object.spec.affinity.nodeAffinity)", steerable: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := cluster.Parallel(t)
+			enforcePolicy(t, s, tc.rule, tc.allowed)
+			f := newCappedSubject(t, s, "app", quickRetries(func(service *servingv1.Service) {
+				if tc.steerable {
+					service.Spec.Template.Spec.NodeSelector = nil
+				}
+			})...)
+
+			if event := f.WaitEvent("PacingRefused"); event.Type != corev1.EventTypeWarning || !strings.Contains(event.Message, "admission policies") {
+				t.Errorf("The Event is %s: %s", event.Type, event.Message)
+			}
+			waitFailing(s, f.Revision, "OutOfCPU", "The storm goes on", "neither gated nor steered")
+			s.Eventually("no pod is gated", func() bool { return len(f.GatedPods()) == 0 })
+			bound := f.PodsBound()
+			s.Eventually("its pods reach a node as on stock Knative", func() bool {
+				for _, pod := range f.Pods() {
+					if pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) > 0 || requiredTerms(pod) != nil {
+						t.Fatalf("Pod %s has the gates %v and the affinity %v", pod.Name, pod.Spec.SchedulingGates, pod.Spec.Affinity)
+					}
+				}
+				return f.PodsBound() > bound+5
+			})
+
+			f.service.Heal()
+			f.WaitReadyPods(2)
+			f.waitFree()
+			if deleted := f.History().ReadyPodsDeleted; len(deleted) > 0 {
+				t.Errorf("Ready pods were deleted: %v", deleted)
+			}
+		})
+	}
 }

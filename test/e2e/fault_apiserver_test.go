@@ -48,14 +48,14 @@ func TestAPIServerRestarts(t *testing.T) {
 	serving.MustServe()
 }
 
-// blindGuard cuts the guard's watches, and keeps it from some resources until see is called. Their
-// watches then find that their place has expired, so that the informers list again.
-func blindGuard(t *testing.T, s *rig.SerialScenario, resources ...string) (see func()) {
+// blindGuard cuts the guard's watches, and keeps a replica from some resources until see is called.
+// Their watches then find that their place has expired, so that the informers list again.
+func blindGuard(t *testing.T, s *rig.SerialScenario, replica int, resources ...string) (see func()) {
 	t.Helper()
 	seeing := make(chan struct{})
 	var waiting atomic.Int32
 	s.InterceptAll(func(c rig.Call) rig.Verdict {
-		if c.Namespace != "" || !slices.Contains(resources, c.Resource) {
+		if c.Replica != replica || c.Namespace != "" || !slices.Contains(resources, c.Resource) {
 			return rig.Verdict{}
 		}
 		waiting.Add(1)
@@ -91,7 +91,7 @@ func TestWatchesAreDroppedInAStorm(t *testing.T) {
 		return slices.ContainsFunc(f.Pods(), func(pod corev1.Pod) bool { return pod.Status.PodIP != "" })
 	})
 
-	seePods := blindGuard(t, s, "pods")
+	seePods := blindGuard(t, s, 0, "pods")
 	f.Strike(rig.OutOfCPU(), f.Pods()...)
 	f.WaitPodsMade(4)
 	if state := f.State(); state != rig.NotHeld {
@@ -100,10 +100,10 @@ func TestWatchesAreDroppedInAStorm(t *testing.T) {
 	seePods()
 	f.waitHeld()
 
-	// The cache now keeps the record and the held class for as long as the release takes.
-	seeAutoscalers := blindGuard(t, s, "podautoscalers")
+	// The caches now keep the record and the held class for as long as the release takes.
+	seeHolds := blindGuard(t, s, 0, "podautoscalers", "revisionhealths")
 	f.mustHaveAWayOut()
-	seeAutoscalers()
+	seeHolds()
 	s.Stays(2*time.Second, "the released revision is free", func() bool {
 		// Serving may yet write back a stale condition, so those are only waited for.
 		state := f.state()
@@ -148,16 +148,16 @@ func refusedRequestsConverge(t *testing.T, status int) {
 	f := newFaultSubject(t, s, "app", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Class(autoscaling.KPA), rig.Setting("max-retries", "0"))
 
-	s.Eventually("the guard tries to scale", func() bool { return f.scaleWrites(time.Time{}) > 0 })
+	s.Eventually("the guard is refused", func() bool { return f.refusals(time.Time{}) > 0 })
 	// Each change to the revision earns a try. Once those are over, any request is of the guard's own accord.
 	f.WaitPodsMade(4)
 	f.WaitSettled()
 	began := time.Now()
 	s.Eventually("the guard keeps trying", func() bool {
-		return time.Since(began) > 3*time.Second && f.scaleWrites(began) > 0
+		return time.Since(began) > 3*time.Second && f.refusals(began) > 0
 	})
-	if tries, elapsed := f.scaleWrites(began), time.Since(began); float64(tries) > 20+5*elapsed.Seconds() {
-		t.Errorf("The guard tried to scale %d times in %v, which is no back-off", tries, elapsed)
+	if tries, elapsed := f.refusals(began), time.Since(began); float64(tries) > 20+5*elapsed.Seconds() {
+		t.Errorf("The guard was refused %d times in %v, which is no back-off", tries, elapsed)
 	}
 
 	outage.Store(false)

@@ -3,15 +3,12 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -24,13 +21,6 @@ func TestAnotherControllerKeepsUndoingTheHold(t *testing.T) {
 		"by its scale": func(f faultSubject) {
 			if f.Replicas() == 0 {
 				f.Scale(1)
-			}
-		},
-		"by its record": func(f faultSubject) {
-			if f.Record() != nil {
-				_, err := f.s.Serving.AutoscalingV1alpha1().PodAutoscalers(f.s.Namespace).Patch(f.t.Context(), f.Name, types.MergePatchType,
-					fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, guard.HoldAnnotation), metav1.PatchOptions{})
-				f.s.Must(err)
 			}
 		},
 		"by its class": func(f faultSubject) {
@@ -50,7 +40,7 @@ func contestedHoldBacksOff(t *testing.T, undo func(faultSubject)) {
 
 	s.Eventually("the revision says that its hold is contested", func() bool {
 		undo(f)
-		return strings.Contains(f.Condition(guard.ConditionPodsHealthy).Message, "Another controller keeps undoing the hold")
+		return strings.Contains(f.Condition(guard.ConditionPodsHealthy).Message, "Another controller keeps undoing the stop")
 	})
 	began := time.Now()
 	for time.Since(began) < 5*time.Second {

@@ -13,6 +13,7 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
@@ -225,7 +226,7 @@ func (w *crashWalk) decide(c rig.Call) rig.Verdict {
 	w.mu.Lock()
 	if point, planned := f.dieAt[w.phase]; planned && !w.dead[f.Name] && c.Resource == point.resource {
 		passed := f.passed(w.phase, w.began)
-		w.dead[f.Name] = nextCrashPoint(passed, c) == point && (len(passed) > 0 || c.Resource == "podautoscalers")
+		w.dead[f.Name] = nextCrashPoint(passed, c) == point && (len(passed) > 0 || beginsPhase(w.phase, c))
 	}
 	dead, killed := w.dead[f.Name], w.killed
 	w.mu.Unlock()
@@ -240,11 +241,17 @@ func (w *crashWalk) decide(c rig.Call) rig.Verdict {
 func (f crashWalker) passed(phase string, since time.Time) (points []crashPoint) {
 	for _, c := range f.writes(since) {
 		pruning := phase == "take" && c.Resource == "pods"
-		if c.Status == http.StatusOK && !pruning && (len(points) > 0 || c.Resource == "podautoscalers") {
+		landed := c.Status == http.StatusOK || c.Status == http.StatusCreated
+		if landed && !pruning && (len(points) > 0 || beginsPhase(phase, c)) {
 			points = append(points, nextCrashPoint(points, c))
 		}
 	}
 	return points
+}
+
+// beginsPhase is false for the writes that only tell of the failures before a take.
+func beginsPhase(phase string, c rig.Call) bool {
+	return storesHold(c) || phase == "release" && c.Resource == v1alpha1.Resource.Resource
 }
 
 func nextCrashPoint(passed []crashPoint, c rig.Call) crashPoint {
@@ -263,7 +270,7 @@ func TestEveryAnswerToAWriteIsLost(t *testing.T) {
 	var subjects []faultSubject
 	s.Intercept(func(c rig.Call) rig.Verdict {
 		// The pruner and the Events serve every test, and an error would slow them for all.
-		if c.Method != http.MethodPatch || c.Resource == "events" {
+		if !c.IsWrite() || c.Method == http.MethodDelete || c.Resource == "events" {
 			return rig.Verdict{}
 		}
 		return rig.Verdict{After: func() { panic(http.ErrAbortHandler) }}
@@ -282,7 +289,7 @@ func TestEveryAnswerToAWriteIsLost(t *testing.T) {
 		s.Eventually(f.Name+" is retried", func() bool { record := f.Record(); return record != nil && record.Retries > 0 })
 		if f.capped {
 			// It is retried for ever, so no state lasts.
-			s.Eventually(f.Name+" is capped again", func() bool { return f.Record().Held() && f.state().HPAMin == 1 && f.Replicas() == 1 })
+			s.Eventually(f.Name+" is capped again", func() bool { return f.Record().Held() && len(f.GatedPods()) == 1 })
 		} else {
 			f.waitHeld()
 		}

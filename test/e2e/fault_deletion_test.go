@@ -35,13 +35,14 @@ func TestPodAutoscalerIsDeletedDuringAHold(t *testing.T) {
 			f.s.Must(f.s.Serving.AutoscalingV1alpha1().PodAutoscalers(f.s.Namespace).Delete(t.Context(), f.Name, metav1.DeleteOptions{}))
 			f.s.Eventually("Serving makes a new PodAutoscaler", func() bool { uid := f.PodAutoscaler().UID; return uid != "" && uid != old })
 		}
-		// The record goes with it, so the revision is released. It is held again only if it fails again.
+		heldAt := f.Record().HeldAt
 		replace()
 		f.waitHeld()
-
-		f.service.Heal()
-		replace()
-		f.waitFree()
+		f.StaysAtZero(time.Second)
+		if again := f.Record().HeldAt; !again.Equal(heldAt) {
+			t.Errorf("The hold of %v gave way to one of %v", heldAt, again)
+		}
+		f.mustHaveAWayOut()
 	})
 }
 

@@ -33,7 +33,7 @@ func TestLeaderDiesInAStorm(t *testing.T) {
 		leader.Kill()
 	})
 	s.Intercept(func(c rig.Call) rig.Verdict {
-		if c.Resource == "podautoscalers" && c.IsWrite() && c.Replica == 0 {
+		if storesHold(c) && c.Replica == 0 {
 			kill()
 			return rig.Verdict{Status: http.StatusServiceUnavailable}
 		}
@@ -45,6 +45,10 @@ func TestLeaderDiesInAStorm(t *testing.T) {
 
 	standby.WaitLeader()
 	storming.waitHeld()
+	// While nobody led, only the standby's webhook could end the storm.
+	if bound := storming.PodsBound(); bound > 5 {
+		t.Errorf("%d pods reached a node", bound)
+	}
 	t.Logf("From the kill to the new leader: %v. To its hold: %v",
 		standbyElectedAt(t, s).Sub(death).Round(time.Millisecond), storming.writes(death)[0].Time.Sub(death).Round(time.Millisecond))
 	mustWriteOnlyAsLeader(t, s)

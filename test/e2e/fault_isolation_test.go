@@ -19,7 +19,7 @@ func TestOneRevisionsTroubleDelaysNoOtherHold(t *testing.T) {
 	s.Intercept(func(c rig.Call) rig.Verdict {
 		switch {
 		case c.Resource == "events":
-		case strings.HasPrefix(c.Name, "refused-"):
+		case strings.HasPrefix(c.Name, "refused-"), c.Method == http.MethodPost && strings.Contains(string(c.Body), `"refused-`):
 			return rig.Verdict{Status: http.StatusInternalServerError}
 		case strings.HasPrefix(c.Name, "hanging-") && c.Resource == "deployments/scale":
 			hanging.Add(1)
@@ -32,7 +32,7 @@ func TestOneRevisionsTroubleDelaysNoOtherHold(t *testing.T) {
 	other := newFaultSubject(t, s, "other", []rig.Fault{rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()}, final)
 	refused := newFaultSubject(t, s, "refused", []rig.Fault{rig.Late(100*time.Millisecond, rig.OutOfCPU())}, final)
 	other.WaitPodsMade(3)
-	s.Eventually("the guard meets errors", func() bool { return refused.scaleWrites(time.Time{}) > 3 })
+	s.Eventually("the guard meets errors", func() bool { return refused.refusals(time.Time{}) > 3 })
 	newFaultSubject(t, s, "hanging", faultScriptStorm, final)
 	s.Eventually("a request hangs", func() bool { return hanging.Load() > 0 })
 

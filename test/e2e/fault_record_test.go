@@ -31,7 +31,15 @@ func (f faultSubject) mustWarnOfItsRecord(because string) {
 	}
 }
 
-func TestHoldWithABadRecordIsReleased(t *testing.T) {
+// oldRecord gives the hold as earlier releases stored it, in an annotation of the PodAutoscaler.
+func (f faultSubject) oldRecord() string {
+	f.t.Helper()
+	text, err := json.Marshal(f.Record())
+	f.s.Must(err)
+	return string(text)
+}
+
+func TestABadOldRecordIsIgnoredAndAStopWithNoneIsReleased(t *testing.T) {
 	s := cluster.Parallel(t)
 	donor := newFaultSubject(t, s, "donor", faultScriptStorm, rig.Setting("max-retries", "0"))
 	cases := []struct {
@@ -40,10 +48,9 @@ func TestHoldWithABadRecordIsReleased(t *testing.T) {
 		faultSubject
 	}{
 		{name: "corrupt", because: "not the JSON", spoil: func(record string) string { return record[:len(record)/2] }},
-		{name: "empty", because: "not the JSON", spoil: func(string) string { return "" }},
 		// All of an object's annotations may have 256 KiB.
 		{name: "huge", because: "the limit is", spoil: func(record string) string { return record + strings.Repeat(" ", 250<<10) }},
-		{name: "copied", because: "another revision", spoil: func(string) string { return donor.PodAutoscaler().Annotations[guard.HoldAnnotation] }},
+		{name: "copied", because: "another revision", spoil: func(string) string { return donor.oldRecord() }},
 		{name: "newer", because: "version 2", spoil: func(record string) string { return strings.Replace(record, `"version":1`, `"version":2`, 1) }},
 	}
 	for i := range cases {
@@ -53,11 +60,15 @@ func TestHoldWithABadRecordIsReleased(t *testing.T) {
 	for _, c := range cases {
 		c.waitHeld()
 		c.service.Heal()
-		c.annotateAutoscaler(guard.HoldAnnotation, c.spoil(c.PodAutoscaler().Annotations[guard.HoldAnnotation]))
+		c.annotateAutoscaler(guard.HoldAnnotation, c.spoil(c.oldRecord()))
+	}
+	for _, c := range cases {
+		c.mustWarnOfItsRecord(c.because)
+		c.waitHeld()
+		s.Kubectl("delete", "revisionhealth", c.Name)
 	}
 	for _, c := range cases {
 		c.waitFree()
-		c.mustWarnOfItsRecord(c.because)
 	}
 	if diff := donor.reached(donor.heldState()); diff != "" {
 		t.Errorf("The revision whose record was copied has changed (-want +got):\n%s", diff)
@@ -69,13 +80,12 @@ func TestCopiedRecordDoesNotHarmAServingRevision(t *testing.T) {
 	donor := newFaultSubject(t, s, "donor", faultScriptStorm, rig.Setting("max-retries", "0"))
 	onAutoscaler := newFaultSubject(t, s, "autoscaler", faultScriptHealthy)
 	donor.waitHeld()
-	record := donor.PodAutoscaler().Annotations[guard.HoldAnnotation]
+	record := donor.oldRecord()
 
 	inTemplate := newFaultSubject(t, s, "template", faultScriptHealthy, rig.Annotation(guard.HoldAnnotation, record))
 	onAutoscaler.WaitReady()
 	onAutoscaler.annotateAutoscaler(guard.HoldAnnotation, record)
 	onAutoscaler.mustWarnOfItsRecord("another revision")
-	inTemplate.mustWarnOfItsRecord("template")
 	inTemplate.WaitReady()
 
 	s.Stays(2*time.Second, "the guard leaves the record that Serving copies alone", func() bool { return len(inTemplate.writes(time.Time{})) == 0 })

@@ -3,19 +3,17 @@
 package e2e
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 	"knative.dev/serving/pkg/apis/autoscaling"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/test/internal/rig"
@@ -27,18 +25,34 @@ type faultSubject struct {
 	t       *testing.T
 	s       *rig.Scenario
 	service *rig.Service
-	// capped says that it runs two pods under an HPA, and that a storm leaves it one.
+	// capped says that it runs two pods, and that a storm leaves it one.
 	capped bool
+}
+
+// onItsOwnNode leaves a service no node to be steered to, and no news from the pods of another such.
+func onItsOwnNode(s *rig.Scenario) rig.Option {
+	node := s.AddNode()
+	return func(service *servingv1.Service) {
+		service.Spec.Template.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node.Name}
+	}
 }
 
 // newFaultSubject submits a service whose pods get these faults.
 func newFaultSubject(t *testing.T, s *rig.Scenario, name string, script []rig.Fault, options ...rig.Option) faultSubject {
 	t.Helper()
-	// A pod that starts on a second node would count as a survivor.
-	s.Nodes[1].Cordon()
 	service := s.Service(name)
 	service.Play(script[0], script[1:]...)
-	return faultSubject{Revision: service.Submit(append([]rig.Option{rig.MinScale(1)}, options...)...), t: t, s: s, service: service}
+	return faultSubject{Revision: service.Submit(append([]rig.Option{rig.MinScale(1), onItsOwnNode(s)}, options...)...), t: t, s: s, service: service}
+}
+
+// newCappedSubject deploys a service with two pods, and returns once a storm has begun beside one.
+func newCappedSubject(t *testing.T, s *rig.Scenario, name string, options ...rig.Option) faultSubject {
+	t.Helper()
+	f := newFaultSubject(t, s, name, faultScriptHealthy, append(options, rig.MinScale(2))...)
+	f.capped = true
+	f.WaitReady()
+	f.beginStorm(faultScriptStorm)
+	return f
 }
 
 var (
@@ -59,11 +73,9 @@ func (f faultSubject) beginStorm(script []rig.Fault) {
 type faultState struct {
 	Record                  guard.State
 	ClassHeld, ReleaseAsked bool
-	Replicas                int
+	Replicas, GatedPods     int
 	Inactive                bool
 	Ready, PodsHealthy      corev1.ConditionStatus
-	// HPAMin is 0 if there is no HPA.
-	HPAMin int32
 }
 
 func (f faultSubject) state() faultState {
@@ -73,16 +85,16 @@ func (f faultSubject) state() faultState {
 		ClassHeld:    strings.HasSuffix(pa.Class(), guard.HeldClassSuffix),
 		ReleaseAsked: rev.Annotations[guard.ReleaseAnnotation] != "",
 		Replicas:     f.Replicas(),
+		GatedPods:    len(f.GatedPods()),
 		Inactive:     pa.Status.IsInactive(),
 	}
 	if class, ok := rev.Annotations[autoscaling.ClassAnnotationKey]; ok && f.s.Knative != "1.19" && class != pa.Class() {
 		// Serving is about to copy the one over the other.
 		return faultState{Record: "classes differ"}
 	}
-	if text, ok := pa.Annotations[guard.HoldAnnotation]; ok {
-		state.Record = "invalid"
-		if record, err := guard.ParseRecord(text, rev.UID); err == nil {
-			state.Record = record.State
+	if record := f.Record(); record != nil {
+		if state.Record = record.State; record.RevisionUID != string(rev.UID) {
+			state.Record = "another revision's"
 		}
 	}
 	if c := rev.Status.GetCondition(apis.ConditionReady); c != nil {
@@ -91,25 +103,13 @@ func (f faultSubject) state() faultState {
 	if c := rev.Status.GetCondition(guard.ConditionPodsHealthy); c != nil {
 		state.PodsHealthy = c.Status
 	}
-	if f.capped {
-		state.HPAMin = ptr.Deref(f.hpa().Spec.MinReplicas, 0)
-	}
 	return state
-}
-
-func (f faultSubject) hpa() *autoscalingv2.HorizontalPodAutoscaler {
-	f.t.Helper()
-	hpa, err := f.s.Kube.AutoscalingV2().HorizontalPodAutoscalers(f.s.Namespace).Get(f.t.Context(), f.Name, metav1.GetOptions{})
-	if !apierrors.IsNotFound(err) {
-		f.s.Must(err)
-	}
-	return hpa
 }
 
 func (f faultSubject) heldState() faultState {
 	if f.capped {
 		return faultState{
-			Record: guard.StateCapped, ClassHeld: true, Replicas: 1, HPAMin: 1,
+			Record: guard.StateCapped, Replicas: 2, GatedPods: 1,
 			Ready: corev1.ConditionTrue, PodsHealthy: corev1.ConditionFalse,
 		}
 	}
@@ -122,19 +122,15 @@ func (f faultSubject) heldState() faultState {
 func (f faultSubject) freeState() faultState {
 	state := faultState{Replicas: 1, Ready: corev1.ConditionTrue, PodsHealthy: corev1.ConditionTrue}
 	if f.capped {
-		state.Replicas, state.HPAMin = 2, 2
+		state.Replicas = 2
 	}
 	return state
 }
 
-// reached compares the state with want. It also does an HPA's work, to spare the wait for that.
+// reached compares the state with want.
 func (f faultSubject) reached(want faultState) (diff string) {
 	f.t.Helper()
-	got := f.state()
-	if !want.ClassHeld && !got.ClassHeld && got.HPAMin == 2 && got.Replicas == 1 {
-		f.Scale(2)
-	}
-	return cmp.Diff(want, got)
+	return cmp.Diff(want, f.state())
 }
 
 func (f faultSubject) waitFor(what string, want faultState) {
@@ -177,9 +173,10 @@ func (f faultSubject) mustHaveAWayOut() {
 }
 
 // owns reports whether a call is about this revision's objects. Events are left out: they are sent
-// by one goroutine for all revisions, and nothing rests on them. Nor does anything on the history.
+// by one goroutine for all revisions, and nothing rests on them.
 func (f faultSubject) owns(c rig.Call) bool {
-	return c.Resource != "events" && c.Resource != "revisionhealths" && strings.HasPrefix(c.Name, f.Name)
+	creates := c.Method == http.MethodPost && strings.Contains(string(c.Body), `"name":"`+f.Name+`"`)
+	return c.Resource != "events" && (creates || strings.HasPrefix(c.Name, f.Name))
 }
 
 func (f faultSubject) writes(since time.Time) []rig.Call {
@@ -188,4 +185,17 @@ func (f faultSubject) writes(since time.Time) []rig.Call {
 
 func (f faultSubject) scaleWrites(since time.Time) int {
 	return len(slices.DeleteFunc(f.writes(since), func(c rig.Call) bool { return c.Resource != "deployments/scale" }))
+}
+
+// refusals counts the requests about this revision that the API server has answered with an error.
+func (f faultSubject) refusals(since time.Time) int {
+	return len(slices.DeleteFunc(f.s.GuardCalls(), func(c rig.Call) bool {
+		return !f.owns(c) || c.Time.Before(since) || c.Status <= http.StatusNotFound
+	}))
+}
+
+// waitGated waits until the storm has ended at a gate.
+func (f faultSubject) waitGated() {
+	f.t.Helper()
+	f.s.Eventually(f.Name+" has come to rest with a gated pod", func() bool { return f.Settled() && len(f.GatedPods()) > 0 })
 }

@@ -10,46 +10,56 @@ import (
 
 	"knative.dev/serving/pkg/apis/autoscaling"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
-func TestWebhookRefusesConnections(t *testing.T) {
+func TestStopsEndWhileKnativesWebhookIsDown(t *testing.T) {
 	s := cluster.Serial(t)
-	f := newFaultSubject(t, s.Scenario, "app", faultScriptHealthy, rig.Setting("retry-delay", "1h"), rig.Setting("max-retry-delay", "1h"))
-	f.WaitReady()
+	allowRetries := withholdRetries(s.Scenario)
+	subject := func(name string, script []rig.Fault, options ...rig.Option) faultSubject {
+		return newFaultSubject(t, s.Scenario, name, script, quickRetries(options...)...)
+	}
+	// An HPA never leaves zero, so only the guard can give that one a pod.
+	before := []faultSubject{subject("kpa", faultScriptStorm), subject("hpa", faultScriptStorm, rig.Class(autoscaling.HPA))}
+	during, lasting := subject("during", faultScriptHealthy), subject("lasting", faultScriptHealthy, noRetry)
+	for _, f := range before {
+		f.waitHeld()
+	}
+	during.WaitReady()
+	lasting.WaitReady()
 
 	s.Stop(rig.Webhook)
-	f.beginStorm(faultScriptStorm)
-	f.mustBeScaledDownWithNoRecord()
+	allowRetries()
+	during.beginStorm(faultScriptStorm)
+	lasting.beginStorm(faultScriptStorm)
+	lasting.mustEndItsStormWithoutKnativesWebhook()
+	healing := slices.Concat(before, []faultSubject{during})
+	for _, f := range healing {
+		s.Eventually("a retry of "+f.Name+" has failed", func() bool { r := f.Record(); return r.Held() && r.Retries > 0 })
+	}
+	// A new process knows only what is stored.
+	s.Guard(0).Restart()
+	for _, f := range healing {
+		f.service.Heal()
+	}
+	for _, f := range healing {
+		f.WaitReadyPods(1)
+	}
 
 	s.Start(rig.Webhook)
-	f.waitHeld()
-	f.StaysAtZero(time.Second)
-	f.mustHaveAWayOut()
-}
-
-// An HPA never leaves zero, so only the guard can end a stop that it could not record.
-func TestWebhookIsDownUntilAfterAStop(t *testing.T) {
-	s := cluster.Serial(t)
-	retried := s.Service("retried").Submit(rig.Class(autoscaling.HPA), rig.Setting("retry-delay", "2s"))
-	inherited := s.Service("inherited").Submit(rig.Class(autoscaling.HPA), noRetry)
-	retried.WaitReady()
-	inherited.WaitReady()
-
-	s.Stop(rig.Webhook)
-	for _, rev := range []*rig.Revision{inherited, retried} {
-		outage(rev)
-		s.Eventually(rev.Name+" has been stopped", func() bool { return slices.Contains(rev.History().Replicas, 0) })
+	for _, f := range healing {
+		f.waitFree()
+		if deleted := f.History().ReadyPodsDeleted; len(deleted) > 0 {
+			t.Errorf("Ready pods were deleted: %v", deleted)
+		}
 	}
-	inherited.WaitAtZero()
-	s.Heal()
-	retried.WaitReadyPods(1)
-
-	s.Guard(0).Restart()
-	inherited.WaitReadyPods(1)
+	lasting.waitHeld()
+	lasting.StaysAtZero(time.Second)
+	lasting.mustHaveAWayOut()
 }
 
-func TestWebhookHangs(t *testing.T) {
+func TestKnativesWebhookHangs(t *testing.T) {
 	s := cluster.Parallel(t)
 	s.Intercept(func(c rig.Call) rig.Verdict {
 		if c.IsWrite() && (strings.HasPrefix(c.Resource, "revisions") || strings.HasPrefix(c.Resource, "podautoscalers")) {
@@ -59,7 +69,7 @@ func TestWebhookHangs(t *testing.T) {
 		return rig.Verdict{}
 	})
 	f := newFaultSubject(t, s, "app", faultScriptStorm, rig.Class(autoscaling.KPA), rig.Setting("max-retries", "0"))
-	f.mustBeScaledDownWithNoRecord()
+	f.mustEndItsStormWithoutKnativesWebhook()
 
 	s.Intercept(nil)
 	f.waitHeld()
@@ -67,25 +77,16 @@ func TestWebhookHangs(t *testing.T) {
 	f.mustHaveAWayOut()
 }
 
-// mustBeScaledDownWithNoRecord checks that the guard scales to zero, again once that is undone, and
-// says what stands in its way.
-func (f faultSubject) mustBeScaledDownWithNoRecord() {
+// mustEndItsStormWithoutKnativesWebhook checks that the gate stands in for a stop that cannot be
+// written, and that the guard says what is in its way.
+func (f faultSubject) mustEndItsStormWithoutKnativesWebhook() {
 	f.t.Helper()
-	began := time.Now()
-	// The autoscaler can undo a scale before a read would see it.
-	zeros := func() int {
-		return len(slices.DeleteFunc(f.History().Replicas, func(n int32) bool { return n != 0 }))
-	}
-	f.s.Eventually(f.Name+" is scaled to zero", func() bool { return zeros() > 0 })
-	before := zeros()
-	f.Scale(1)
-	f.s.Eventually(f.Name+" is scaled to zero again", func() bool { return zeros() > before })
-
+	f.WaitState(guard.StateStopped)
+	f.waitGated()
 	if event := f.WaitEvent("WriteFailed"); !strings.Contains(event.Message, "Knative's webhook") {
 		f.t.Errorf("The Event %q does not point to Knative's webhook", event.Message)
 	}
-	if state := f.State(); state != rig.NotHeld {
-		f.t.Fatalf("The revision is %s, so the webhook was not in the way", state)
+	if f.state().ClassHeld {
+		f.t.Fatal("The class is held, so the webhook was not in the way")
 	}
-	f.t.Logf("In %v: %d pods, replicas %v", time.Since(began).Round(time.Second), f.PodsMade(), f.History().Replicas)
 }

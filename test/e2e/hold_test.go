@@ -105,7 +105,7 @@ func TestCoreHoldSurvivesRestarts(t *testing.T) {
 
 	var after *guard.Record
 	s.Eventually("one more retry has failed", func() bool { after = retried.Record(); return after.Held() && after.Retries > before.Retries })
-	if delay := after.RetryAt.Sub(after.HeldAt); delay < time.Second<<after.Retries || after.RetriedAt.Before(before.RetryAt) {
+	if delay := after.RetryAt.Sub(after.HeldAt); delay < min(time.Second<<after.Retries, 10*time.Second) || after.RetriedAt.Before(before.RetryAt) {
 		t.Errorf("The back-off did not survive: from %+v to %+v", before, after)
 	}
 	waitStopped(plain, "OutOfCPU")
@@ -122,7 +122,10 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			s := cluster.Parallel(t)
 			s.Play(rig.OutOfCPU())
 			s.Service("twin").Play(rig.Healthy())
-			rev, twin := s.Service("app").Deploy(append(options, noRetry)...), s.Service("twin").Deploy(append(options, noRetry)...)
+			twin := s.Service("twin").Deploy(append(options, noRetry)...)
+			// Later, the admission of its pod would be news, and begin a retry.
+			twin.WaitReady()
+			rev := s.Service("app").Deploy(append(options, noRetry)...)
 			waitStopped(rev, "OutOfCPU")
 
 			s.Heal()
@@ -136,7 +139,6 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			// The twin was never held, so it has the annotations that this one had.
 			for _, pair := range [][2]metav1.Object{{twin.Get(), rev.Get()}, {twin.PodAutoscaler(), rev.PodAutoscaler()}} {
 				for _, object := range pair {
-					delete(object.GetAnnotations(), guard.HistoryAnnotation)
 					delete(object.GetAnnotations(), serving.RoutesAnnotationKey)
 					delete(object.GetAnnotations(), serving.RoutingStateModifiedAnnotationKey)
 				}
@@ -217,6 +219,24 @@ func TestTwentyReleasesStrandNone(t *testing.T) {
 		if since := rev.History().Replicas[before:]; !slices.Equal(since, []int32{1}) {
 			t.Fatalf("After release %d the replicas went through %v", i+1, since)
 		}
+	}
+}
+
+func TestPodsThatAStopIsStillDrainingDoNotStopItAgain(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.SetDrain(rig.SidecarDrain)
+	s.Play(crashLoop)
+	rev := s.Service("app").Deploy(noRetry, rig.MinScale(2), rig.Setting("max-restarts", "2"))
+	waitStopped(rev, "CrashLoop")
+	rev.WaitAtZero()
+	before := len(rev.History().Replicas)
+
+	s.Play(rig.Healthy())
+	rev.Release()
+	rev.WaitReadyPods(2)
+	waitRecovered(rev)
+	if since := rev.History().Replicas[before:]; slices.Contains(since, 0) {
+		t.Errorf("After the release the replicas went through %v", since)
 	}
 }
 

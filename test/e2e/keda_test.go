@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +12,7 @@ import (
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
-func TestKEDAIsPausedForAHoldAndRestoredAfter(t *testing.T) {
+func TestKEDAIsPausedOnlyForAStopAndRestoredAfter(t *testing.T) {
 	s := cluster.Serial(t)
 	s.UseKEDA()
 	deploy := func(name string, replicas int, options ...rig.Option) *rig.Revision {
@@ -26,11 +25,18 @@ func TestKEDAIsPausedForAHoldAndRestoredAfter(t *testing.T) {
 		})
 	}
 	allowRetries := withholdRetries(s.Scenario)
-	stopped, capped, paused := deploy("stopped", 1, rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "1s")), deploy("capped", 2, noRetry), deploy("paused", 1, noRetry)
-	twin := deploy("twin", 1, rig.Setting("mode", "disabled"))
-	for _, rev := range []*rig.Revision{stopped, capped, paused, twin} {
+	stopped, capped := deploy("stopped", 1, quickRetries(onItsOwnNode(s.Scenario))...), deploy("capped", 2, onItsOwnNode(s.Scenario))
+	paused, twin := deploy("paused", 1, noRetry, onItsOwnNode(s.Scenario)), deploy("twin", 1, rig.Setting("mode", "disabled"))
+	s.Service("steered").PlayOn(s.AddEmptiestNode(), rig.OutOfCPU())
+	steered := deploy("steered", 3)
+	for _, rev := range []*rig.Revision{stopped, capped, paused, twin, steered} {
 		rev.WaitReady()
 	}
+	steered.WaitReadyPods(3)
+	if health := steered.Health(); health == nil || len(health.Status.Avoiding) != 1 {
+		t.Errorf("The revision beside a bad node has %+v", health)
+	}
+	mustNeverHaveFailed(t, steered)
 
 	outage(twin)
 	twin.WaitPodsMade(15)
@@ -38,6 +44,7 @@ func TestKEDAIsPausedForAHoldAndRestoredAfter(t *testing.T) {
 	// Without this, a dead KEDA would make every hold look good.
 	twin.Scale(0)
 	twin.WaitReplicas(1)
+	twin.WaitReadyPods(1)
 
 	s.Kubectl("annotate", "scaledobject", paused.Name, "autoscaling.keda.sh/paused-replicas=2")
 	paused.WaitReadyPods(2)
@@ -46,28 +53,27 @@ func TestKEDAIsPausedForAHoldAndRestoredAfter(t *testing.T) {
 	capped.Play(rig.OutOfCPU())
 	capped.Strike(rig.EvictForPressure(), capped.WaitReadyPods(2)[0])
 	capped.WaitState(guard.StateCapped)
-	pausedAt(capped, "1")
 	pausedAt(paused, "0")
 	pausedAt(stopped, "0")
 
 	// A pause that someone removes is put back.
-	s.Kubectl("annotate", "scaledobject", capped.Name, "autoscaling.keda.sh/paused-replicas-")
-	pausedAt(capped, "1")
-	held := func() bool { return stopped.Replicas() == 0 && paused.Replicas() == 0 && capped.Replicas() == 1 }
-	s.Eventually("all three are held", held)
+	s.Kubectl("annotate", "scaledobject", stopped.Name, "autoscaling.keda.sh/paused-replicas-")
+	pausedAt(stopped, "0")
+	held := func() bool {
+		return stopped.Replicas() == 0 && paused.Replicas() == 0 && capped.Replicas() == 2 && len(capped.GatedPods()) == 1
+	}
+	s.Eventually("all three are held", func() bool { return stopped.Settled() && held() })
 	s.Stays(autoscalerPeriod, "KEDA leaves the holds alone", held)
 
-	// The holds end by a retry, by a release and by force.
+	// The holds end by a retry and by force.
 	s.Heal()
 	allowRetries()
-	capped.Release()
 	waitRecovered(stopped)
 	capped.WaitReadyPods(2)
 	s.Guard(0).Stop()
 	plugin(t, s.Scenario, "release", paused.Name, "--force").prints("is released")
 	paused.WaitReadyPods(2)
 	pausedAt(stopped, "")
-	pausedAt(capped, "")
 	pausedAt(paused, "2")
 	if left := s.Kubectl("get", "scaledobjects", "-o", "yaml"); strings.Contains(left, "keda-pause") {
 		t.Errorf("The guard's annotation is left:\n%s", left)
@@ -75,8 +81,12 @@ func TestKEDAIsPausedForAHoldAndRestoredAfter(t *testing.T) {
 	if deleted := capped.History().ReadyPodsDeleted; len(deleted) > 0 {
 		t.Errorf("Ready pods were deleted: %v", deleted)
 	}
-	if slices.ContainsFunc(s.GuardCalls(), func(c rig.Call) bool { return c.Name == twin.Name && c.Resource == "scaledobjects" }) {
-		t.Error("The guard touched the ScaledObject of a revision for which it is disabled")
+	for _, rev := range []*rig.Revision{capped, steered, twin} {
+		for _, c := range s.GuardWrites() {
+			if strings.HasPrefix(c.Name, rev.Name) && !c.IsReport() && c.Resource != "pods" {
+				t.Errorf("The guard did more than pace and report: %s", c)
+			}
+		}
 	}
 }
 

@@ -45,11 +45,13 @@ func TestMetricsTellTheStoryOfAStorm(t *testing.T) {
 
 	s.Nodes[1].Cordon()
 	capped := established(s.Service("shrinking"), 2, noRetry)
-	capped.Play(rig.OutOfCPU())
-	capped.Strike(rig.EvictForPressure(), capped.ReadyPods()[0])
 	s.Service("storming").Play(rig.EvictOverLimit(), rig.OutOfCPU())
 	stopped := s.Service("storming").Deploy(rig.MinScale(1), rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"),
 		rig.Setting("retry-delay", "2s"), rig.Setting("max-retries", "1"), rig.Setting("keep-failed-pods", "1"))
+	// Later, the admission of its first pod would be news, and begin a retry of the other.
+	stopped.WaitPodsMade(2)
+	capped.Play(rig.OutOfCPU())
+	capped.Strike(rig.EvictForPressure(), capped.ReadyPods()[0])
 	failures := func(cause string) string {
 		return fmt.Sprintf("failures_total{cause=%q,k8s_namespace_name=%q}", cause, s.Namespace)
 	}
@@ -65,10 +67,8 @@ func TestMetricsTellTheStoryOfAStorm(t *testing.T) {
 	if strings.Contains(standby.Metrics(), revisionPrefix) {
 		t.Error("The standby names revisions too")
 	}
-	// The two stops take 5 rejections at the least, and so does the cap.
-	if got, most := guardSeries(t, leader)[failures("OutOfCPU")], stopped.PodsMade()-1+capped.PodsMade()-2; got < 10 || got > float64(most) {
-		t.Errorf("%v rejections are counted, want 10 to %d", got, most)
-	}
+	// Every pod that reached a node was rejected, but for the first of one and the first two of the other.
+	waitMetrics(t, s, leader, map[string]float64{failures("OutOfCPU"): float64(stopped.PodsBound() - 1 + capped.PodsBound() - 2)})
 
 	s.Heal()
 	stopped.Release()
@@ -99,6 +99,8 @@ func TestMetricsTellTheStoryOfAStorm(t *testing.T) {
 
 func TestMetricsNameTheRevisionsInTrouble(t *testing.T) {
 	s := cluster.Parallel(t)
+	// With a second node, the dry run would only have steered.
+	s.Nodes[1].Cordon()
 	idle := s.Service("idle").Deploy()
 	capped := established(s.Service("capped"), 2, noRetry)
 	down := established(s.Service("down"), 1, noRetry)

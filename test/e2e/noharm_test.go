@@ -64,6 +64,30 @@ func TestNoHarmFromDrainsAndShutdowns(t *testing.T) {
 	mustOnlyHaveReported(t, s, rev)
 }
 
+func TestNoHarmFromAReboot(t *testing.T) {
+	t.Parallel()
+	for name, then := range map[string]rig.Fault{"that restarts its pods": rig.Healthy(), "that rejects its pods": rig.OutOfCPU()} {
+		t.Run(name, func(t *testing.T) {
+			inModes(t, func(t *testing.T, s *rig.Scenario, mode string) {
+				s.Nodes[1].Cordon()
+				rev := established(s.Service("app"), 5, rig.Setting("mode", mode))
+				before := rev.ReadyPods()
+				s.Nodes[1].Uncordon()
+
+				s.Nodes[0].Reboot(then)
+				s.Eventually("five pods serve again", func() bool {
+					now := rev.ReadyPods()
+					return len(now) == 5 && !slices.ContainsFunc(now, func(pod corev1.Pod) bool {
+						return slices.Contains(podUIDs(before), pod.UID) && pod.Status.ContainerStatuses[0].RestartCount == 0
+					})
+				})
+				rev.WaitSettled()
+				mustOnlyHaveReported(t, s, rev)
+			}, "enforce", "disabled")
+		})
+	}
+}
+
 func TestNoHarmFromPreemption(t *testing.T) {
 	s := cluster.Parallel(t)
 	_, err := s.Kube.SchedulingV1().PriorityClasses().Create(t.Context(),
@@ -160,6 +184,8 @@ func TestNoHarmFromAFirstInstallOnALitteredCluster(t *testing.T) {
 func TestNoHarmInADryRun(t *testing.T) {
 	s := cluster.Parallel(t)
 	dryRun := rig.Setting("mode", "dry-run")
+	// With a second node, the guard would only have steered.
+	s.Nodes[1].Cordon()
 	capped := established(s.Service("capped"), 2, dryRun)
 	capped.Play(rig.OutOfCPU())
 	capped.Strike(rig.EvictForPressure(), capped.ReadyPods()[0])
@@ -179,6 +205,12 @@ func TestNoHarmInADryRun(t *testing.T) {
 
 	s.Service("crash").Play(rig.CrashLoop(rig.Exit{Code: 1}))
 	s.Service("crash").Deploy(dryRun).WaitEvent("WouldStop")
+
+	bad := s.AddEmptiestNode()
+	bad.Play(rig.Late(100*time.Millisecond, rig.OutOfCPU()))
+	steered := s.Service("steered").Deploy(dryRun)
+	waitFailing(s, steered, "OutOfCPU", "would have steered new pods away from "+bad.Name)
+	steered.WaitPodsMade(steered.PodsMade() + 3)
 	for _, call := range s.GuardWrites() {
 		if !call.IsReport() {
 			t.Errorf("A dry run wrote %s", call)

@@ -46,6 +46,14 @@ func unmarked(n *rig.Node) bool {
 	return !annotated && !n.Quarantined()
 }
 
+// threeServices are what it takes to quarantine a node, since each is steered away after one rejection.
+func threeServices(s *rig.SerialScenario, prefix string) (revisions []*rig.Revision) {
+	for i := range 3 {
+		revisions = append(revisions, s.Service(fmt.Sprint(prefix, i)).Submit(rig.MinScale(1)))
+	}
+	return revisions
+}
+
 func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 	s := cluster.Serial(t)
 	bad := s.AddEmptiestNode()
@@ -65,7 +73,7 @@ func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 	}
 	s.Kubectl("delete", "ksvc", "twin", "--wait=false")
 
-	first := s.Service("first").Deploy(rig.MinScale(1))
+	first := threeServices(s, "first")[0]
 	if record := bad.WaitQuarantined(); record.Cause != "OutOfCPU" || record.Count < 3 || record.ExpiresAt.Sub(record.StartedAt) != 2*time.Minute {
 		t.Errorf("The record is %+v", record)
 	}
@@ -92,11 +100,12 @@ func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 
 	lasted := func(service string) time.Duration {
 		bad.Play(rig.OutOfCPU())
-		rev := s.Service(service).Deploy(rig.MinScale(1), rig.Setting("max-retries", "0"))
+		began := time.Now().Truncate(time.Second)
+		threeServices(s, service)
 		var record *guard.Quarantine
 		s.Eventually("a quarantine has come and gone", func() bool {
 			record, _ = guard.ParseQuarantine(bad.Get().Annotations[guard.QuarantineAnnotation])
-			return record != nil && !record.LiftedAt.IsZero() && record.StartedAt.After(rev.Get().CreationTimestamp.Time)
+			return record != nil && !record.LiftedAt.IsZero() && !record.StartedAt.Before(began)
 		})
 		if record.LiftedAt.Before(record.ExpiresAt) || bad.Quarantined() {
 			t.Errorf("The record is %+v, and the taints are %v", record, bad.Get().Spec.Taints)
@@ -164,34 +173,26 @@ func TestQuarantineGivesWayWhenTheOtherNodesAreFull(t *testing.T) {
 	moved.WaitReady()
 }
 
-func TestQuarantineEndsTheStormOfARoll(t *testing.T) {
+func TestQuarantineNeedsItsAddOnAndItsMode(t *testing.T) {
 	s := cluster.Serial(t)
-	rev := established(s.Service("app"), 3)
-	before, stream := podUIDs(rev.ReadyPods()), rev.Stream(1, rig.Patience)
 	bad := s.AddEmptiestNode()
-	bad.Play(rig.Late(100*time.Millisecond, rig.OutOfCPU()))
+	bad.Play(rig.OutOfCPU())
 
-	// Without the add-on, enforce is a dry run, and the storm goes on.
-	s.SetConfig(map[string]string{"node-quarantine": "enforce"})
-	rev.Annotate("example.com/roll", "1")
-	rev.WaitEvent("StormContinues")
+	// Without the add-on, enforce is a dry run.
+	s.SetConfig(map[string]string{"node-quarantine": "enforce", "stable-after": "10m"})
+	rev := threeServices(s, "app")[0]
 	bad.WaitEvent("WouldQuarantine")
 	plugin(t, s.Scenario, "nodes").prints(bad.Name+" dry-run", "would be taken out until")
 	s.Eventually("the ConfigMap has a warning", func() bool {
 		return strings.Contains(s.Kubectl("get", "events", "-n", rig.SystemNamespace, "--field-selector=reason=QuarantineNotPermitted"), rig.QuarantineAddOn)
 	})
-	if patches := nodePatches(s); len(patches) > 0 || !slices.Equal(before, podUIDs(rev.ReadyPods())) {
-		t.Fatalf("A dry run patched %v, or the roll went on", patches)
+	if patches := nodePatches(s); len(patches) > 0 {
+		t.Fatalf("A dry run patched %v", patches)
 	}
 
 	s.ApplyQuarantineAddOn()
 	bad.WaitQuarantined()
-	plugin(t, s.Scenario, "why", "app").prints("Node: " + bad.Name + " was taken out until")
-	s.Eventually("the roll is complete", func() bool {
-		now := podUIDs(rev.ReadyPods())
-		return len(now) == 3 && !slices.ContainsFunc(now, func(uid types.UID) bool { return slices.Contains(before, uid) })
-	})
-	mustLoseNone(t, stream)
+	plugin(t, s.Scenario, "why", rev.Name).prints("Node: " + bad.Name + " was taken out until")
 	mustBindTheGuardToItsOwnTaint(t, s, bad)
 	own, err := s.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(t.Context(), guard.Component, metav1.GetOptions{})
 	s.Must(err)
@@ -344,8 +345,8 @@ func TestReleaseOfANodeLeavesOtherHoldsAlone(t *testing.T) {
 	waitStopped(own, "EphemeralStorageExceeded")
 
 	for _, flags := range [][]string{nil, {"--force"}} {
-		// A pod that gets to another node before the stop is rejected too, or it would survive.
-		victim := stoppedForGood(s.Scenario, fmt.Sprint("victim-", len(flags)), rig.MinScale(1))
+		// It tries each node once, and then the emptiest twice more.
+		victim := stoppedForGood(s.Scenario, fmt.Sprint("victim-", len(flags)), rig.MinScale(1), rig.Setting("max-failures", "5"))
 		bad.WaitQuarantined()
 		victim.WaitAtZero()
 		s.Heal()
@@ -417,6 +418,8 @@ spec:
 	forger := revisions[len(revisions)-1]
 	forged := forger.Record()
 	forged.Causes[0].Cause, forged.Causes[0].Count = "OutOfCPU", 99
+	// The record of an earlier release is taken in if it is the later one.
+	forged.HeldAt = time.Now()
 	text, err := json.Marshal(forged)
 	s.Must(err)
 	s.Kubectl("annotate", "--overwrite", "podautoscaler", forger.Name, guard.HoldAnnotation+"="+string(text))

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -19,6 +18,11 @@ import (
 
 func retryEvery(delay string, more ...rig.Option) []rig.Option {
 	return append(more, rig.Setting("retry-delay", delay), rig.Setting("max-retry-delay", delay), rig.Setting("stable-after", "2s"))
+}
+
+// quickRetries keeps the wait at its first two seconds, and leaves retry-delay to withholdRetries.
+func quickRetries(more ...rig.Option) []rig.Option {
+	return append(more, rig.Setting("max-retry-delay", "2s"), rig.Setting("stable-after", "2s"))
 }
 
 func mustLoseNone(t *testing.T, stream *rig.Stream) {
@@ -33,7 +37,7 @@ func TestCoreScaleUpOntoABadNodeIsCapped(t *testing.T) {
 	good, bad := s.Nodes[0], s.Nodes[1]
 	bad.Cordon()
 	rev := established(s.Service("app"), 2, rig.OneRequestPerPod(), rig.MaxScale(5), rig.Class(autoscaling.KPA),
-		rig.Setting("retry-delay", "8s"), rig.Setting("stable-after", "2s"))
+		rig.Setting("stable-after", "2s"))
 	serving := podUIDs(rev.ReadyPods())
 	good.Cordon()
 	bad.Play(rig.OutOfCPU())
@@ -42,11 +46,7 @@ func TestCoreScaleUpOntoABadNodeIsCapped(t *testing.T) {
 	stream := rev.Stream(8, rig.Patience)
 	s.Eventually("a retry has ended in a second cap", func() bool { r := rev.Record(); return r.Held() && r.Retries > 0 })
 	waitFailing(s, rev, "OutOfCPU", "Capped at 2 replicas", bad.Name, "Retry ")
-
-	s.Eventually("the ReplicaSet has acted on the cap", func() bool {
-		d := rev.Deployment()
-		return *d.Spec.Replicas == 2 && d.Status.ObservedGeneration == d.Generation && len(rev.Pods())-len(rev.DeadPods()) == 2
-	})
+	s.Eventually("the demand waits at the gate", func() bool { return rev.Replicas() == 5 && len(rev.GatedPods()) == 3 })
 
 	bad.Heal()
 	now := podUIDs(rev.WaitReadyPods(5))
@@ -60,63 +60,6 @@ func TestCoreScaleUpOntoABadNodeIsCapped(t *testing.T) {
 	mustNotHaveRolled(t, rev)
 }
 
-func TestCoreCapHoldsAgainstAnHPA(t *testing.T) {
-	s := cluster.Parallel(t)
-	allowRetries := withholdRetries(s)
-	rev := established(s.Service("app"), 4, retryEvery("15s", rig.Class(autoscaling.HPA), rig.MaxScale(9))...)
-	pods := rev.ReadyPods()
-	bounds := func(least, most int32) func() bool {
-		return func() bool {
-			hpa, err := s.Kube.AutoscalingV2().HorizontalPodAutoscalers(s.Namespace).Get(t.Context(), rev.Name, metav1.GetOptions{})
-			s.Must(err)
-			return *hpa.Spec.MinReplicas == least && hpa.Spec.MaxReplicas == most
-		}
-	}
-
-	rev.Play(rig.OutOfCPU())
-	rev.Strike(rig.EvictForPressure(), pods[2:]...)
-	rev.WaitState(guard.StateCapped)
-	s.Eventually("the HPA is pinned", bounds(2, 2))
-	stream := rev.Stream(1, rig.Patience)
-	s.Eventually("the cap has settled", func() bool { return rev.Settled() && rev.Replicas() == 2 })
-	made := rev.PodsMade()
-	s.Stays(autoscalerPeriod, "the cap holds", func() bool { return rev.Replicas() == 2 && rev.PodsMade() == made })
-
-	rev.Heal()
-	allowRetries()
-	s.Eventually("Knative has restored the HPA", bounds(4, 9))
-	rev.WaitReadyPods(4)
-	waitRecovered(rev)
-	mustLoseNone(t, stream)
-	if deleted := rev.History().ReadyPodsDeleted; len(deleted) > 0 {
-		t.Errorf("Ready pods were deleted: %v", deleted)
-	}
-	mustNotHaveRolled(t, rev)
-}
-
-func TestStormDuringARollLosesNoReadyPod(t *testing.T) {
-	s := cluster.Parallel(t)
-	rev := established(s.Service("app"), 3, rig.Setting("stable-after", "2s"))
-	serving := podUIDs(rev.ReadyPods())
-	stream := rev.Stream(1, rig.Patience)
-
-	s.Play(rig.OutOfCPU())
-	rev.Annotate("example.com/roll", "1")
-	rev.WaitEvent("StormContinues")
-	waitFailing(s, rev, "OutOfCPU", "The storm goes on")
-	s.Eventually("dead pods are pruned", func() bool { return len(rev.Pods()) < rev.PodsMade() })
-	if now := podUIDs(rev.ReadyPods()); !slices.Equal(serving, now) {
-		t.Errorf("The Ready pods were %v and are %v", serving, now)
-	}
-
-	s.Heal()
-	waitRecovered(rev)
-	mustLoseNone(t, stream)
-	if writes := slices.DeleteFunc(s.GuardWrites(), func(c rig.Call) bool { return c.Resource != "deployments/scale" }); len(writes) > 0 {
-		t.Errorf("The guard scaled a rolling Deployment: %v", writes)
-	}
-}
-
 func TestThirtyRevisionsComeBackAfterAnOutage(t *testing.T) {
 	s := cluster.Serial(t)
 	// So all are stopped at one time, and come back at one time.
@@ -124,7 +67,7 @@ func TestThirtyRevisionsComeBackAfterAnOutage(t *testing.T) {
 	var revisions []*rig.Revision
 	submit := func(kind string) {
 		for i := range 15 {
-			options := retryEvery("10s", rig.MinScale(1))
+			options := quickRetries(rig.MinScale(1))
 			if i%5 == 0 {
 				options = append(options, rig.Class([]string{autoscaling.KPA, autoscaling.HPA}[i%2]))
 			}
@@ -168,7 +111,7 @@ func TestCoreStoppedRevisionStaysFailedThroughRetries(t *testing.T) {
 			s := cluster.Parallel(t)
 			allowRetries := withholdRetries(s)
 			var rev *rig.Revision
-			if options := retryEvery("2s", tc.options...); tc.established {
+			if options := quickRetries(tc.options...); tc.established {
 				rev = established(s.Service("app"), 1, options...)
 				outage(rev)
 			} else {
@@ -197,8 +140,6 @@ func TestCoreStoppedRevisionStaysFailedThroughRetries(t *testing.T) {
 
 func TestMaxRetriesEndsTheRetriesOfANewRevision(t *testing.T) {
 	s := cluster.Parallel(t)
-	// A pod that starts on a second node would make a cap, which max-retries does not bound.
-	s.Nodes[1].Cordon()
 	s.Play(rig.OutOfCPU())
 	rev := s.Service("app").Deploy(retryEvery("1s", rig.Setting("max-retries", "2"))...)
 	waitFailing(s, rev, "OutOfCPU", "No retry is planned")
@@ -237,10 +178,10 @@ func TestStormInReserveIsCapped(t *testing.T) {
 
 	starting := slices.DeleteFunc(idle.Pods(), func(pod corev1.Pod) bool { return pod.UID == idle.ReadyPods()[0].UID })
 	idle.Strike(rig.EvictForPressure(), starting...)
-	s.Eventually("the storm has ended", func() bool { return idle.Replicas() == 1 })
+	idle.WaitState(guard.StateCapped)
 	idle.WaitSettled()
-	if history := idle.History(); idle.Replicas() != 1 || len(history.ReadyPodsDeleted) > 0 {
-		t.Errorf("The history is %+v", history)
+	if history := idle.History(); len(idle.GatedPods()) != 1 || len(history.ReadyPodsDeleted) > 0 {
+		t.Errorf("%d pods are gated, and the history is %+v", len(idle.GatedPods()), history)
 	}
 	idle.WaitEvent("Capped")
 }
@@ -248,15 +189,15 @@ func TestStormInReserveIsCapped(t *testing.T) {
 func TestSupersededCappedRevisionScalesToZero(t *testing.T) {
 	s := cluster.Parallel(t)
 	service := s.Service("app")
-	// A retry would hand it back too, and prove nothing.
-	withholdRetries(s)
-	first := established(service, 2, rig.Setting("retry-delay", "20s"))
+	first := established(service, 2, quickRetries()...)
 	first.Play(rig.OutOfCPU())
 	first.Strike(rig.EvictForPressure(), first.ReadyPods()[0])
 	first.WaitState(guard.StateCapped)
 
 	service.WaitTraffic(service.Deploy(), 100)
-	first.WaitEvent("Released")
-	first.WaitState(rig.NotHeld)
 	first.WaitReplicas(0)
+	first.WaitState(rig.NotHeld)
+	if gated := first.GatedPods(); len(gated) > 0 {
+		t.Errorf("%d pods are still gated", len(gated))
+	}
 }

@@ -35,7 +35,7 @@ func TestOutagePassesAsOnStockKnative(t *testing.T) {
 				removed := func(pod corev1.Pod) bool { return slices.Contains(history.LivePodsDeleted, pod.Name) }
 				if c.SlowPods && slices.Contains(history.Ready, rig.ReadyState{Status: corev1.ConditionFalse, Reason: "ExitCode137"}) {
 					// Serving has read an evicted pod, and its autoscaler may then shrink the revision.
-					mustOnlyHaveReported(t, s, rev)
+					mustHaveLeftTheScale(t, s)
 					mustNotHaveWokenServing(t, s)
 				} else if c.SlowPods && (len(history.LivePodsDeleted) > c.Suspect || slices.ContainsFunc(first, removed)) {
 					t.Errorf("Pods were removed while they started: %+v", history)
@@ -48,7 +48,7 @@ func TestOutagePassesAsOnStockKnative(t *testing.T) {
 // mustNotHaveWokenServing checks that Serving had made up its mind before the guard's first write.
 func mustNotHaveWokenServing(t *testing.T, s *rig.Scenario) {
 	t.Helper()
-	writes := slices.DeleteFunc(s.GuardWrites(), func(c rig.Call) bool { return c.Resource == "events" })
+	writes := slices.DeleteFunc(s.GuardWrites(), func(c rig.Call) bool { return c.Resource != "revisions/status" })
 	if len(writes) > 0 && !strings.Contains(string(writes[0].Body), "ExitCode") && !strings.Contains(string(writes[0].Body), `"ContainerHealthy","status":"True"`) {
 		t.Errorf("The guard wrote first: %s", writes[0].Body)
 	}
@@ -89,50 +89,13 @@ func TestNewsOfTheBlamedNodeRetriesAtOnce(t *testing.T) {
 	}
 }
 
-func TestRetryOfALastingFaultAddsOnePod(t *testing.T) {
-	t.Parallel()
-	for name, tc := range map[string]struct {
-		begin func(*rig.Scenario) *rig.Revision
-		held  int32
-	}{
-		"one replica": {held: 0, begin: func(s *rig.Scenario) *rig.Revision {
-			return outages.Reject(s, s.Nodes, func() *rig.Revision { return s.Service("app").Submit() })
-		}},
-		"a scale-up": {held: 1, begin: func(s *rig.Scenario) *rig.Revision {
-			rev := outages.Serving(s.Service("app"))
-			return outages.Reject(s, s.Nodes, func() *rig.Revision { return outages.ScaleUp(rev, outages.WideScale) })
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := cluster.Parallel(t)
-			// So that no pod on its way to another node passes for a survivor.
-			s.Nodes[1].Cordon()
-			rev := tc.begin(s)
-			retries := func(n int32) func() bool {
-				return func() bool { r := rev.Record(); return r.Held() && r.Retries >= n && rev.Replicas() == int(tc.held) }
-			}
-			s.Eventually("a retry has failed", retries(1))
-			before := len(rev.History().Replicas)
-			s.Eventually("two more have", retries(3))
-			if history := rev.History(); slices.Max(history.Replicas[before:]) != tc.held+1 || len(history.ReadyPodsDeleted) > 0 {
-				t.Errorf("The history is %+v", history)
-			}
-		})
-	}
-}
-
-// Once the good nodes have a share, the scheduler sends every pod to the bad one, guard or no guard.
-func TestScaleUpGetsItsSharePastABadNode(t *testing.T) {
+func TestRetryOfAStopRisksOnePod(t *testing.T) {
 	s := cluster.Parallel(t)
-	rev := outages.Serving(s.Service("app"), rig.Setting("max-retry-delay", "2s"))
-	outages.Reject(s, []*rig.Node{s.AddNode()}, func() *rig.Revision { return outages.ScaleUp(rev, outages.WideScale) })
-	s.Eventually("its retries add several pods each", func() bool {
-		record := rev.Record()
-		return record != nil && record.TrialPods > 2 || len(rev.ReadyPods()) > outages.WideScale-3
-	})
-	s.Heal()
-	rev.WaitReadyPods(outages.WideScale)
-	if history := rev.History(); slices.Max(history.Replicas) > outages.WideScale {
-		t.Errorf("It was scaled past what it wanted: %+v", history)
+	rev := outages.Reject(s, s.Nodes, func() *rig.Revision { return s.Service("app").Submit(quickRetries(rig.MinScale(5))...) })
+	s.Eventually("a retry has failed", func() bool { r := rev.Record(); return r.Held() && r.Retries > 0 })
+	before := len(rev.History().Replicas)
+	mustRiskOnePodEachRetry(t, s, rev)
+	if history := rev.History(); slices.Max(history.Replicas[before:]) != 1 {
+		t.Errorf("The history is %+v", history)
 	}
 }

@@ -349,7 +349,7 @@ func TestRollbackToARevisionThatIsDeleted(t *testing.T) {
 // Each service's writes stop arriving at another point, so one kill falls between any two.
 func TestRollbackSurvivesKillsAndRestarts(t *testing.T) {
 	s := cluster.Serial(t)
-	points := []string{"deployments/scale", "revisions/status", "podautoscalers/status", "configurations/status", "ingresses"}
+	points := []string{"podautoscalers", "deployments/scale", "revisions/status", "podautoscalers/status", "configurations/status", "ingresses"}
 	releases, dead := make([]release, len(points)), make([]atomic.Bool, len(points))
 	for i := range points {
 		service := s.Service(fmt.Sprint("app", i))

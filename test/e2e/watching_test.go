@@ -13,6 +13,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
@@ -68,7 +69,7 @@ func TestWatchingACrashLoopBlocksNoRollback(t *testing.T) {
 		service.Update(rig.Traffic(rig.Share{Revision: first, Percent: 100}, rig.Share{Revision: second, Percent: 0}), tagged(1, "broken"))
 		service.WaitTraffic(first, 100)
 		for _, call := range s.GuardWrites() {
-			if call.Resource != "events" {
+			if call.Resource != "events" && call.Resource != v1alpha1.Resource.Resource {
 				t.Errorf("The guard wrote %s", call)
 			}
 		}
