@@ -46,6 +46,14 @@ func unmarked(n *rig.Node) bool {
 	return !annotated && !n.Quarantined()
 }
 
+// threeServices are what it takes to quarantine a node, since each is steered away after one rejection.
+func threeServices(s *rig.SerialScenario, prefix string) (revisions []*rig.Revision) {
+	for i := range 3 {
+		revisions = append(revisions, s.Service(fmt.Sprint(prefix, i)).Submit(rig.MinScale(1)))
+	}
+	return revisions
+}
+
 func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 	s := cluster.Serial(t)
 	bad := s.AddEmptiestNode()
@@ -65,7 +73,7 @@ func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 	}
 	s.Kubectl("delete", "ksvc", "twin", "--wait=false")
 
-	first := s.Service("first").Deploy(rig.MinScale(1))
+	first := threeServices(s, "first")[0]
 	if record := bad.WaitQuarantined(); record.Cause != "OutOfCPU" || record.Count < 3 || record.ExpiresAt.Sub(record.StartedAt) != 2*time.Minute {
 		t.Errorf("The record is %+v", record)
 	}
@@ -92,11 +100,12 @@ func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 
 	lasted := func(service string) time.Duration {
 		bad.Play(rig.OutOfCPU())
-		rev := s.Service(service).Deploy(rig.MinScale(1), rig.Setting("max-retries", "0"))
+		began := time.Now().Truncate(time.Second)
+		threeServices(s, service)
 		var record *guard.Quarantine
 		s.Eventually("a quarantine has come and gone", func() bool {
 			record, _ = guard.ParseQuarantine(bad.Get().Annotations[guard.QuarantineAnnotation])
-			return record != nil && !record.LiftedAt.IsZero() && record.StartedAt.After(rev.Get().CreationTimestamp.Time)
+			return record != nil && !record.LiftedAt.IsZero() && !record.StartedAt.Before(began)
 		})
 		if record.LiftedAt.Before(record.ExpiresAt) || bad.Quarantined() {
 			t.Errorf("The record is %+v, and the taints are %v", record, bad.Get().Spec.Taints)
@@ -116,50 +125,74 @@ func TestQuarantineMovesPodsOffABadNode(t *testing.T) {
 	}
 }
 
-// On stock Knative this pod would run at once.
-func TestALongQuarantineEndsForAPodWithNowhereElseToGo(t *testing.T) {
+func TestQuarantineGivesWayWhenTheOtherNodesAreFull(t *testing.T) {
 	s := cluster.Serial(t)
-	healed, small := s.Nodes[0], s.Nodes[1]
-	small.SetAllocatable(corev1.ResourceCPU, "1")
-	s.SetConfig(map[string]string{"quarantine-duration": "1s"})
+	bad, full := s.Nodes[0], s.Nodes[1]
+	large, stock := rig.Requests(corev1.ResourceCPU, "2"), rig.Setting("mode", "disabled")
+	full.SetAllocatable(corev1.ResourceCPU, "3")
+	bad.Cordon()
+	established(s.Service("filler"), 1, large)
+	bad.Uncordon()
 	s.EnforceQuarantine()
-	markByHand(s.Scenario, healed)
-	s.Stays(1500*time.Millisecond, "it lasts while no pod waits", healed.Quarantined)
 
-	s.Service("large").Deploy(rig.MinScale(1), rig.Requests(corev1.ResourceCPU, "2")).WaitReadyPods(1)
-	if event := healed.WaitEvent("QuarantineLifted"); !strings.Contains(event.Message, "are unschedulable") {
+	// After a hiccup, stock Knative runs these pods at once.
+	bad.Play(rig.OutOfCPU())
+	app := s.Service("app").Submit(rig.MinScale(1), large)
+	record := bad.WaitQuarantined()
+	bad.Heal()
+	bystander := s.Service("bystander").Submit(rig.MinScale(1), large, stock)
+	if event := bad.WaitEvent("QuarantineLifted"); !strings.Contains(event.Message, "are unschedulable") {
+		t.Fatalf("The Event says: %s", event.Message)
+	}
+	t.Logf("From the taint to its end: %v", time.Since(record.StartedAt).Round(100*time.Millisecond))
+	app.WaitReady()
+	bystander.WaitReady()
+	t.Logf("From the taint until both are Ready: %v", time.Since(record.StartedAt).Round(100*time.Millisecond))
+
+	// A fault that lasts meets the same full nodes, also under a new leader.
+	s.Guard(0).Restart()
+	patches := len(nodePatches(s))
+	bad.Play(rig.Late(100*time.Millisecond, rig.OutOfCPU()))
+	held := s.Service("held").Submit(rig.MinScale(1), large)
+	twin := s.Service("twin").Submit(rig.MinScale(1), large, stock)
+	if event := bad.WaitEvent("QuarantineLastFit"); !strings.Contains(event.Message, "left pods unschedulable") {
 		t.Errorf("The Event says: %s", event.Message)
 	}
+	s.Eventually("a retry has failed", func() bool { r := held.Record(); return r.Held() && r.Retries > 0 })
+	twin.WaitPodsMade(held.PodsMade() + 10)
+	if again := nodePatches(s)[patches:]; len(again) > 0 {
+		t.Errorf("The taint flaps: %v", again)
+	}
+	plugin(t, s.Scenario, "nodes").prints(bad.Name + " last-fit")
+
+	// A new node brings room, and the next rejection a taint.
+	s.Kubectl("delete", "ksvc", "held", "twin", "--wait=false")
+	s.AddNode().SetAllocatable(corev1.ResourceCPU, "8")
+	moved := s.Service("moved").Submit(rig.MinScale(1), large)
+	bad.WaitQuarantined()
+	moved.WaitReady()
 }
 
-func TestQuarantineEndsTheStormOfARoll(t *testing.T) {
+func TestQuarantineNeedsItsAddOnAndItsMode(t *testing.T) {
 	s := cluster.Serial(t)
-	rev := established(s.Service("app"), 3)
-	before, stream := podUIDs(rev.ReadyPods()), rev.Stream(1, rig.Patience)
 	bad := s.AddEmptiestNode()
-	bad.Play(rig.Late(100*time.Millisecond, rig.OutOfCPU()))
+	bad.Play(rig.OutOfCPU())
 
-	// Without the add-on, enforce is a dry run, and the storm goes on.
-	s.SetConfig(map[string]string{"node-quarantine": "enforce"})
-	rev.Annotate("example.com/roll", "1")
-	rev.WaitEvent("StormContinues")
+	// Without the add-on, enforce is a dry run.
+	s.SetConfig(map[string]string{"node-quarantine": "enforce", "stable-after": "10m"})
+	rev := threeServices(s, "app")[0]
 	bad.WaitEvent("WouldQuarantine")
 	plugin(t, s.Scenario, "nodes").prints(bad.Name+" dry-run", "would be taken out until")
 	s.Eventually("the ConfigMap has a warning", func() bool {
 		return strings.Contains(s.Kubectl("get", "events", "-n", rig.SystemNamespace, "--field-selector=reason=QuarantineNotPermitted"), rig.QuarantineAddOn)
 	})
-	if patches := nodePatches(s); len(patches) > 0 || !slices.Equal(before, podUIDs(rev.ReadyPods())) {
-		t.Fatalf("A dry run patched %v, or the roll went on", patches)
+	if patches := nodePatches(s); len(patches) > 0 {
+		t.Fatalf("A dry run patched %v", patches)
 	}
 
 	s.ApplyQuarantineAddOn()
 	bad.WaitQuarantined()
-	plugin(t, s.Scenario, "why", "app").prints("Node: " + bad.Name + " was taken out until")
-	s.Eventually("the roll is complete", func() bool {
-		now := podUIDs(rev.ReadyPods())
-		return len(now) == 3 && !slices.ContainsFunc(now, func(uid types.UID) bool { return slices.Contains(before, uid) })
-	})
-	mustLoseNone(t, stream)
+	plugin(t, s.Scenario, "why", rev.Name).prints("Node: " + bad.Name + " was taken out until")
 	mustBindTheGuardToItsOwnTaint(t, s, bad)
 	own, err := s.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(t.Context(), guard.Component, metav1.GetOptions{})
 	s.Must(err)
@@ -312,8 +345,8 @@ func TestReleaseOfANodeLeavesOtherHoldsAlone(t *testing.T) {
 	waitStopped(own, "EphemeralStorageExceeded")
 
 	for _, flags := range [][]string{nil, {"--force"}} {
-		// A pod that gets to another node before the stop is rejected too, or it would survive.
-		victim := stoppedForGood(s.Scenario, fmt.Sprint("victim-", len(flags)), rig.MinScale(1))
+		// It tries each node once, and then the emptiest twice more.
+		victim := stoppedForGood(s.Scenario, fmt.Sprint("victim-", len(flags)), rig.MinScale(1), rig.Setting("max-failures", "5"))
 		bad.WaitQuarantined()
 		victim.WaitAtZero()
 		s.Heal()
@@ -385,6 +418,8 @@ spec:
 	forger := revisions[len(revisions)-1]
 	forged := forger.Record()
 	forged.Causes[0].Cause, forged.Causes[0].Count = "OutOfCPU", 99
+	// The record of an earlier release is taken in if it is the later one.
+	forged.HeldAt = time.Now()
 	text, err := json.Marshal(forged)
 	s.Must(err)
 	s.Kubectl("annotate", "--overwrite", "podautoscaler", forger.Name, guard.HoldAnnotation+"="+string(text))

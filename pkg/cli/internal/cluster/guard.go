@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 )
 
@@ -27,6 +28,40 @@ const (
 	NotRunning Liveness = "not-running"
 	Unknown    Liveness = "unknown"
 )
+
+// Guard is what bears on every revision's verdict.
+type Guard struct {
+	Controller Liveness
+	// Settings are the cluster's. They are marked as assumed unless SettingsRead.
+	Settings     config.Settings
+	SettingsRead bool
+	Namespaces   Namespaces
+}
+
+// Guard reads it for a namespace, or for all, and warns if no controller runs.
+func (c *Client) Guard(ctx context.Context, namespace string) (g Guard) {
+	var evidence string
+	if g.Controller, evidence = c.Controller(ctx); g.Controller == NotRunning {
+		c.Note("no Revision Guard controller is running (%s): no storm will be stopped, and no hold retried or released", evidence)
+	}
+	if g.Settings, g.SettingsRead = c.Settings(ctx); !g.SettingsRead {
+		g.Settings = g.Settings.Unread(config.FromConfigMap)
+	}
+	g.Namespaces = c.Namespaces(ctx, namespace, g.Settings)
+	return g
+}
+
+// Diagnose gives each subject its verdict. Where there is no telling whether a controller runs, one
+// that is published stands.
+func (c *Client) Diagnose(g Guard, subjects []diagnosis.Subject) []diagnosis.Revision {
+	revisions := make([]diagnosis.Revision, len(subjects))
+	for i, s := range subjects {
+		s.Namespace = g.Namespaces.Of(s.Revision.Namespace)
+		s.Watched = s.Watched && (g.Controller == Running || g.Controller == Unknown && s.Health != nil)
+		revisions[i] = diagnosis.Diagnose(s, g.Settings, c.Now())
+	}
+	return revisions
+}
 
 // GuardNamespace returns the namespace of the guard's Deployment, ConfigMap and Lease. With Search it
 // asks the guard's ClusterRoleBinding, if the user may read that.
@@ -67,6 +102,16 @@ func (c *Client) Controller(ctx context.Context) (Liveness, string) {
 	return Running, ""
 }
 
+// Webhook reads what the leader has noted on its Lease. It is empty if that is not known.
+func (c *Client) Webhook(ctx context.Context) guard.WebhookState {
+	lease, err := c.Kube.CoordinationV1().Leases(c.GuardNamespace(ctx)).Get(ctx, guard.LeaseName, metav1.GetOptions{})
+	if err != nil {
+		// Controller tells of a Lease that cannot be read.
+		return ""
+	}
+	return guard.WebhookState(lease.Annotations[guard.WebhookAnnotation])
+}
+
 // ConfigMap reads the guard's ConfigMap.
 func (c *Client) ConfigMap(ctx context.Context) (*corev1.ConfigMap, error) {
 	cm, err := c.Kube.CoreV1().ConfigMaps(c.GuardNamespace(ctx)).Get(ctx, guard.ConfigName, metav1.GetOptions{})
@@ -90,12 +135,8 @@ func (c *Client) Settings(ctx context.Context) (config.Settings, bool) {
 		c.without(err, "read ConfigMap "+guard.ConfigName+" "+In(c.KnativeNamespace), "its mode and limits are unknown")
 		return config.Defaults(), false
 	}
-	settings, problems := config.Parse(cm.Data, nil)
+	settings, problems := config.ParseLive(cm.Data)
 	for _, problem := range problems {
-		if problem.Using != "" {
-			// Only the controller knows which value it last accepted.
-			problem.Using += " here, though a running controller keeps its last good value"
-		}
 		c.Note("%s: %s", guard.ConfigName, problem)
 	}
 	return settings, true

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -20,6 +21,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 func second(n int) time.Time {
@@ -56,6 +58,19 @@ func atZero(s *Subject) { s.Deployment.Spec.Replicas = ptr.To[int32](0) }
 func newer(s *Subject)  { s.Revision.UID = "app-2" }
 func set(key, value string) trait {
 	return func(s *Subject) { s.Revision.Annotations[guard.AnnotationPrefix+key] = value }
+}
+
+// idle is a revision at zero, with the dates that Knative and Kubernetes leave on it.
+func idle(initialized, available, inactive int) trait {
+	return func(s *Subject) {
+		at := func(n int) apis.VolatileTime { return apis.VolatileTime{Inner: metav1.NewTime(second(n))} }
+		atZero(s)
+		s.Autoscaler.Status.Conditions = []apis.Condition{
+			{Type: autoscalingv1alpha1.PodAutoscalerConditionActive, Status: corev1.ConditionFalse, LastTransitionTime: at(inactive)},
+			{Type: autoscalingv1alpha1.PodAutoscalerConditionScaleTargetInitialized, Status: corev1.ConditionTrue, LastTransitionTime: at(initialized)},
+		}
+		s.Deployment.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionTrue, LastTransitionTime: at(available).Inner}}
+	}
 }
 
 func withPod(pod failure.Pod) trait {
@@ -121,6 +136,10 @@ func TestGate(t *testing.T) {
 	running := exited(4, 0)
 	running[0].RestartCount = 5
 	restarted := withPod(failure.Pod{UID: "live", Failures: running})
+	active := func(s *Subject) { s.Autoscaler.Status.Conditions[0].Status = corev1.ConditionTrue }
+	startsAtZero := func(s *Subject) {
+		s.Autoscaler.Annotations = map[string]string{autoscaling.InitialScaleAnnotationKey: "0"}
+	}
 	askedForRelease := func(s *Subject) { s.Revision.Annotations[guard.ReleaseAnnotation] = guard.ReleaseNow }
 	for name, tc := range map[string]struct {
 		scenes scenes
@@ -128,7 +147,7 @@ func TestGate(t *testing.T) {
 		at     int
 	}{
 		"a new revision passes 30s after it turns Ready": {scenes{0: nil, 5: {readySince(5), serves(5)}}, OutcomeStable, 35},
-		"one that has long been good passes at once":     {scenes{0: {readySince(-100), serves(-1)}}, OutcomeStable, 0},
+		"one that has long been good passes at once":     {scenes{0: {readySince(-100), serves(-100), serves(-1)}}, OutcomeStable, 0},
 		"the time before the first look counts":          {scenes{0: {readySince(-21), serves(-21)}}, OutcomeStable, 10},
 		"so does a failure before it":                    {scenes{0: {readySince(-100), serves(-100), ended(failure.OutOfCPU, -11)}}, OutcomeStable, 20},
 		"and the restart that followed one":              {scenes{0: {readySince(-100), serves(-6, exited(0, -60)...)}}, OutcomeStable, 25},
@@ -138,7 +157,7 @@ func TestGate(t *testing.T) {
 		"a drain does not":                       {scenes{0: {readySince(0), serves(0)}, 20: {readySince(0), serves(0), ended(failure.Disrupted, 20)}}, OutcomeStable, 30},
 		"a newer revision starts it over":        {scenes{0: {readySince(0), serves(0)}, 20: {newer, readySince(20), serves(20)}}, OutcomeStable, 50},
 		"scaling to zero does not":               {scenes{0: {readySince(0), serves(0)}, 8: {readySince(0), atZero}}, OutcomeStable, 30},
-		"a start from zero puts off the pass":    {scenes{0: {readySince(0), atZero}, 25: {readySince(0)}, 40: {readySince(0), serves(40)}}, OutcomeStable, 40},
+		"a start from zero puts off the pass":    {scenes{0: {readySince(0), idle(-60, -60, 0)}, 25: {readySince(0)}, 40: {readySince(0), serves(40)}}, OutcomeStable, 40},
 		"a crash and then zero is no recovery":   {scenes{0: {readySince(0), serves(0)}, 5: {readySince(0), crashed(0, 5)}, 9: {readySince(0), atZero}}, "", never},
 		"a pod in back-off is no recovery":       {scenes{0: {readySince(-100), serves(-100), crashed(3, -60)}}, "", never},
 		"nor once another pod has proved stable": {scenes{0: {readySince(-100), serves(-40), crashed(3, -60)}}, "", never},
@@ -146,6 +165,18 @@ func TestGate(t *testing.T) {
 		"so does a cap": {scenes{0: {readySince(-100), serves(-100), recorded(guard.StateCapped, failure.OutOfCPU, retryPlanned, func(r *guard.Record) {
 			r.Replicas = 1
 		})}}, "", never},
+
+		"one that has never run does not pass":         {scenes{0: {readySince(-100), idle(-100, -110, -100)}}, "", never},
+		"nor one that failed to wake":                  {scenes{0: {readySince(-900), idle(-900, -101, -100)}}, "", never},
+		"one that served and went idle passes at once": {scenes{0: {readySince(-100), idle(-100, -100, -94)}}, OutcomeStable, 0},
+		"so does one that was woken and went idle":     {scenes{0: {readySince(-900), idle(-900, -160, -100)}}, OutcomeStable, 0},
+		"the time of an untested one starts with its first Ready pod": {scenes{
+			0: {readySince(-100), idle(-100, -100, -100)}, 50: {readySince(-100)}, 60: {readySince(-100), serves(60)},
+		}, OutcomeStable, 90},
+		"also if that pod is starting at the first look": {scenes{0: {readySince(-100)}, 5: {readySince(-100), serves(5)}}, OutcomeStable, 35},
+		"or has just turned Ready":                       {scenes{0: {readySince(-100), serves(-3)}}, OutcomeStable, 28},
+		"KEDA leaves one active at zero":                 {scenes{0: {readySince(-100), idle(-100, -100, -100), active}}, OutcomeStable, 0},
+		"even one that has never run":                    {scenes{0: {readySince(-100), idle(-100, -100, -100), active, startsAtZero}}, "", never},
 
 		"it waits through a retry, whatever Knative says": {scenes{
 			0:  {failedFor(servingv1.ReasonProgressDeadlineExceeded), recorded(stopped, failure.OutOfCPU, retryPlanned)},
@@ -183,6 +214,8 @@ func TestGate(t *testing.T) {
 				}
 				due := v.Again
 				r := Diagnose(subjectWith(traits...), config.Defaults(), second(i))
+				// A controller would have published the same.
+				r.Published = r.Snapshot.Settings.Mode != config.Disabled
 				gate, v = gate.Judge(&r, second(i))
 				if gate.doom != "" && v.Obstacle == ObstacleNone {
 					t.Errorf("At %d it promises a pass, and is about to fail", i)
@@ -213,13 +246,13 @@ func TestGateRemembersWhatFailed(t *testing.T) {
 		{"a blocked pod", blocked, failure.Unschedulable, 1},
 		{"which is then removed", atZero, failure.Unschedulable, 1},
 		{"a pod that is not blocked", withPod(failure.Pod{UID: "starting"}), "", 0},
-		{"all the exits of one that has served", served, failure.CrashLoop, 3},
+		{"the last exit of one that has long served", served, failure.CrashLoop, 1},
 		{"one in back-off, though another is stable", func(s *Subject) { serves(-40)(s); crashed(1, -60)(s) }, failure.CrashLoop, 2},
 		{"which is then replaced", withPod(failure.Pod{UID: "starting"}), failure.CrashLoop, 2},
 	} {
 		var v Verdict
 		r := Diagnose(subjectWith(look.pods), config.Defaults(), second(i))
-		if gate, v = gate.Judge(&r, second(i)); failure.Lead(v.Causes) != look.cause || Total(v.Causes) != look.count {
+		if gate, v = gate.Judge(&r, second(i)); failure.Lead(v.Causes) != look.cause || ledger.Total(v.Causes) != look.count {
 			t.Errorf("%s: got %+v", look.what, v.Causes)
 		}
 	}
@@ -263,7 +296,7 @@ func TestNewestIsNeverThePreviousRevision(t *testing.T) {
 		o.service.Status.LatestCreatedRevisionName, o.config.Status.LatestCreatedRevisionName = "app-1", "app-1"
 		tc.edit(o)
 		previous := subjectWith(func(s *Subject) { s.Revision.Labels = map[string]string{serving.ConfigurationGenerationLabelKey: "0"} })
-		if newest, refusal := Newest(o.service, o.config, []Subject{previous}); (newest != nil) != tc.found || (refusal != "") != tc.refused {
+		if newest, refusal := Newest(o.service, o.config, []*servingv1.Revision{previous.Revision}); (newest != nil) != tc.found || (refusal != "") != tc.refused {
 			t.Errorf("%s: found %v, with the refusal %q", name, newest != nil, refusal)
 		}
 	}
