@@ -394,6 +394,11 @@ spec:
                     description: CountedUntil is the time of the last failure in causes.
                     format: date-time
                     type: string
+                  givenUpAt:
+                    description: GivenUpAt is when Knative gave up on the revision,
+                      whose progress deadline had passed.
+                    format: date-time
+                    type: string
                   heldAt:
                     description: HeldAt is when the latest hold began.
                     format: date-time
@@ -476,6 +481,10 @@ spec:
                   It is absent when no retry is planned.
                 format: date-time
                 type: string
+              replaced:
+                description: Replaced is true for a revision at zero that is not the
+                  newest, and that no Route needs.
+                type: boolean
               revisionUID:
                 description: RevisionUID is the revision that all but the history
                   belongs to. It is empty once that is deleted.

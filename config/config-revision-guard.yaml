@@ -58,6 +58,10 @@ data:
     # An established revision is retried for ever.
     max-retries: "auto"
 
+    # How long to go on trying a service's newest revision after its progress
+    # deadline, while no other revision is Ready. "0" is off.
+    revive-window: "1h"
+
     # How many dead pods to keep for each revision: the first and the newest.
     # "all" never prunes.
     keep-failed-pods: "3"

@@ -103,7 +103,9 @@ func (p *plugin) status(ctx context.Context, names cluster.Selection) (statusRep
 		return r, err
 	}
 
-	troubled := slices.DeleteFunc(slices.Clone(r.overview.Revisions), func(rev diagnosis.Revision) bool { return rev.Deleted || rev.State == guard.StateHealthy })
+	troubled := slices.DeleteFunc(slices.Clone(r.overview.Revisions), func(rev diagnosis.Revision) bool {
+		return rev.Deleted || rev.Replaced || rev.State == guard.StateHealthy
+	})
 	var causes []guard.Tally
 	for i := range troubled {
 		causes = append(causes, troubled[i].Causes...)

@@ -75,6 +75,8 @@ func (w *waiter) revisionStep(l *look) step {
 		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, moment(l.CalmSince.Add(w.gate.Stable), l.at))}
 	case l.Obstacle == diagnosis.ObstacleUntested:
 		return step{"untested", "is untested, and cannot pass until a request starts a pod that turns Ready (see --allow-untested)"}
+	case l.Obstacle == diagnosis.ObstacleWaking && slices.ContainsFunc(r.Snapshot.Pods.Live, func(p ledger.LivePod) bool { return p.WasReady }):
+		return step{"unready", "has pods that have stopped being Ready"}
 	case l.Obstacle == diagnosis.ObstacleWaking:
 		return step{"waking", "is Ready, and is starting a pod from zero"}
 	case r.Hold != nil && r.State == guard.StateRetrying && len(r.Snapshot.Pods.Failures)+len(r.Snapshot.Pods.Blocked) == 0:

@@ -16,7 +16,7 @@ const (
 	causeKindsKey = "cause-kinds"
 	excludedKey   = "excluded-namespaces"
 
-	keyCount = 17
+	keyCount = 18
 	// modeIndex is the place of modeKey in keys.
 	modeIndex = 0
 )
@@ -47,6 +47,7 @@ var keys = [keyCount]key{
 	durationKey("retry-delay", func(s *Settings) *time.Duration { return &s.RetryDelay }),
 	durationKey("max-retry-delay", func(s *Settings) *time.Duration { return &s.MaxRetryDelay }),
 	countOrWordKey("max-retries", func(s *Settings) *int { return &s.MaxRetries }, "auto", AutoRetries),
+	newKey("revive-window", func(s *Settings) *time.Duration { return &s.ReviveWindow }, parseWindow, formatWindow),
 	countOrWordKey("keep-failed-pods", func(s *Settings) *int { return &s.KeepFailedPods }, "all", KeepAll),
 	newKey("rollback-window", func(s *Settings) *time.Duration { return &s.RollbackWindow }, parseWindow, formatWindow),
 	newKey(causeKindsKey, func(s *Settings) *map[guard.Cause]failure.Kind { return &s.CauseKinds }, parseCauseKinds, formatCauseKinds),

@@ -47,6 +47,8 @@ type Settings struct {
 	MaxRetryDelay  time.Duration
 	MaxRetries     int
 	KeepFailedPods int
+	// ReviveWindow is 0 for no retry past a progress deadline.
+	ReviveWindow time.Duration
 	// RollbackWindow is 0 for no rollback.
 	RollbackWindow time.Duration
 	// CauseKinds holds the kinds that were set. Kind also knows the others.
@@ -72,6 +74,7 @@ func Defaults() Settings {
 		RetryDelay:     2 * time.Second,
 		MaxRetryDelay:  2 * time.Minute,
 		MaxRetries:     AutoRetries,
+		ReviveWindow:   time.Hour,
 		KeepFailedPods: 3,
 		Quarantine:     Quarantine{Mode: DryRun, After: 3, Duration: 2 * time.Minute, Budget: Budget{Amount: 10, Percent: true}},
 	}

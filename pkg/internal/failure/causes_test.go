@@ -28,7 +28,7 @@ func TestPublicCauses(t *testing.T) {
 		"permanent node restarts":     {"InotifyExhausted"},
 		"transient workload blocks":   {"ImagePullFailed", "ConfigMissing", "NeverReady"},
 		"transient node blocks":       {"SandboxFailed"},
-		"transient unknown blocks":    {"VolumeUnavailable"},
+		"transient unknown blocks":    {"VolumeUnavailable", "ReadinessLost"},
 		"transient cluster blocks":    {"Unschedulable", "NodesCordoned", "PodCreationRefused"},
 	}
 	got := map[string][]guard.Cause{}

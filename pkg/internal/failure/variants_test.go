@@ -269,9 +269,9 @@ func variantCases() []variantCase {
 		{"VolumeUnavailable BadVolume workload", mountOf("rpc error: code = NotFound desc = storage: bucket doesn't exist"), "doesn't exist.*name of the disk"},
 		{"VolumeUnavailable StorageFailing cluster", mountOf("rpc error: code = DeadlineExceeded desc = context deadline exceeded"), "storage system"},
 
-		{"SandboxFailed NoAddress cluster", sandboxOf(network + `plugin type="bridge" failed (add): failed to allocate for range 0: no IP addresses available in range set: 10.0.0.1-10.0.0.254`), `\(plugin type="bridge".*subnet`},
+		{"SandboxFailed NoAddress node", sandboxOf(network + `plugin type="bridge" failed (add): failed to allocate for range 0: no IP addresses available in range set: 10.0.0.1-10.0.0.254`), `\(plugin type="bridge".*subnet`},
 		{"SandboxFailed DiskFull node", sandboxOf("mkdir /run/containerd/a: no space left on device"), "Free space"},
-		{"SandboxFailed NoAddress cluster", sandboxOf(network + "error at storage engine: Could not allocate IP in range"), "subnet"},
+		{"SandboxFailed NoAddress node", sandboxOf(network + "error at storage engine: Could not allocate IP in range"), "subnet"},
 		{"SandboxFailed CgroupsExhausted node", sandboxOf("mkdir /sys/fs/cgroup/memory/kubepods/a: cannot allocate memory"), "out of cgroups"},
 		{"SandboxFailed RuntimeStalled node", sandboxOf(`failed to reserve sandbox name "a"`), "overloaded"},
 		{"SandboxFailed NetworkPlugin node", sandboxOf(network + "context deadline exceeded"), "CNI"},

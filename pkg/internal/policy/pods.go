@@ -6,6 +6,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 )
@@ -56,6 +57,9 @@ func Avoid(s Snapshot, fitsElsewhere func(avoid []string) bool, now time.Time) [
 	nodes := Suspects(s, now)
 	if len(nodes) == 0 || fitsElsewhere(nodes) {
 		return nodes
+	}
+	if len(s.Pods.Blamed) == 0 {
+		return nil
 	}
 	oldest := slices.MinFunc(s.Pods.Blamed, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) })
 	nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == oldest.Node })

@@ -41,7 +41,7 @@ func reviveUntil(s Snapshot, record *guard.Record, deadline time.Time) time.Time
 
 // nextRevival returns zero if there is none.
 func nextRevival(s Snapshot, record *guard.Record, deadline time.Time) time.Time {
-	at := roundUp(record.HeldAt.Add(max(min(wait(s.Settings, record), reviveInterval), s.Settings.RetryDelay)))
+	at := roundUp(record.HeldAt.Add(max(min(wait(s, record), reviveInterval), s.Settings.RetryDelay)))
 	if !at.Before(reviveUntil(s, record, deadline)) {
 		return time.Time{}
 	}

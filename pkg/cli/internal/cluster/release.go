@@ -66,11 +66,11 @@ func (c *Client) Held(o hold.Objects) bool {
 	return c.holdState(o) != "" || o.ReleaseAsked()
 }
 
-// Releasable also takes in a revision with no hold whose pods are steered, or can no longer be. That is
-// for one that the user has named.
+// Releasable also takes in a revision with no hold whose pods are steered, or can no longer be, and one that
+// Knative has given up on. That is for one that the user has named.
 func (c *Client) Releasable(o hold.Objects) bool {
 	stored := c.stored(o)
-	return c.Held(o) || stored.Unpaced || len(stored.Avoiding) > 0
+	return c.Held(o) || stored.Unpaced || len(stored.Avoiding) > 0 || !o.GivenUpAt().IsZero()
 }
 
 // stored is what the guard has stored of a revision, in this release's way or an earlier one's.

@@ -210,6 +210,9 @@ func (g Gate) doomOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time
 		return OutcomeStopped, 0
 	case g.doom == OutcomeCrashLoop, r.crashLoops(failedAnew):
 		return OutcomeCrashLoop, grace
+	case record != nil && !record.GivenUpAt.IsZero() && s.InitializedAt.IsZero() && !r.hasReadyPod():
+		// The guard may go on trying for an hour, but its deadline has passed.
+		return OutcomeFailed, knativeGrace
 	case r.HoldState(record) != "":
 		// The guard has a retry planned or under way, whatever Knative says.
 		return "", 0
