@@ -35,7 +35,7 @@ func TestVersion1IsStillRead(t *testing.T) {
 	want := Settings{
 		Mode: DryRun, MaxFailures: 4, MaxRestarts: 0, MaxFailureRate: Rate{Count: 2, Per: time.Second},
 		FailureWindow: 90 * time.Minute, StableAfter: 45 * time.Second, RetryDelay: 10 * time.Second, MaxRetryDelay: 5 * time.Minute,
-		MaxRetries: 7, KeepFailedPods: KeepAll,
+		MaxRetries: 7, ReviveWindow: Defaults().ReviveWindow, KeepFailedPods: KeepAll,
 		CauseKinds: map[guard.Cause]failure.Kind{
 			failure.OutOfCPU: failure.Transient, failure.NodePressureEvicted: failure.Permanent, failure.CrashLoop: failure.Benign,
 		},

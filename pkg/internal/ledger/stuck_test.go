@@ -83,7 +83,8 @@ func TestNeverReadyGoesByTheProgressDeadline(t *testing.T) {
 	}
 	l.Observe(ready("a", 1900), seen(1900))
 	l.Observe(startingAt(failure.Probing), seen(2000))
-	mustShow(t, &l, 9000, "")
+	mustShow(t, &l, 2029, "")
+	mustShow(t, &l, 9000, "ReadinessLost ")
 }
 
 func TestABackOffKeepsTheBlameOfItsPull(t *testing.T) {
