@@ -59,9 +59,12 @@ func nearestKey(name string) string {
 	return nearest(strings.TrimPrefix(name, guard.AnnotationPrefix), names)
 }
 
-// nearest finds the name most like text, letter case and separators aside.
+// nearest finds the first name that holds text, or else the one most like it, letter case and separators aside.
 func nearest[T ~string](text string, names []T) T {
 	typed := letters(text)
+	if i := slices.IndexFunc(names, func(name T) bool { return strings.Contains(fold(string(name)), fold(text)) }); i >= 0 {
+		return names[i]
+	}
 	likeness := func(name T) float64 { return difflib.NewMatcher(typed, letters(string(name))).Ratio() }
 	return slices.MaxFunc(names, func(a, b T) int { return cmp.Compare(likeness(a), likeness(b)) })
 }

@@ -26,6 +26,18 @@ func rollback(state guard.RollbackState, seconds int) option {
 
 func moved(s *Snapshot) { s.Traffic = Traffic{Bypassed: true} }
 
+func blocked(cause guard.Cause, seconds int) option {
+	return func(s *Snapshot) {
+		s.Pods.Blocked = append(s.Pods.Blocked, guard.Tally{Cause: cause, Node: "bad", Count: 1, First: ago(seconds), Last: ago(seconds)})
+	}
+}
+
+func inHistory(count int32, cause guard.Cause, seconds int) option {
+	return func(s *Snapshot) {
+		s.Stored.History.Failures = append(s.Stored.History.Failures, guard.Tally{Cause: cause, Count: count, First: ago(seconds), Last: ago(seconds)})
+	}
+}
+
 func TestRollbackRules(t *testing.T) {
 	const begun = "Stopped: stopped at 0, fail; moving"
 	loop := crashing(1, 5)
@@ -47,6 +59,14 @@ func TestRollbackRules(t *testing.T) {
 		{"nor for a revision that has no traffic", []option{loop, func(s *Snapshot) { s.Traffic.Latest = false }}, ""},
 		{"nor if a node has its share of the blame", []option{failed(3, storage), failed(1, failure.OutOfCPU)}, "Stopped: stopped at 0, retry in 30s, fail"},
 		{"nor the cluster", []option{loop, func(s *Snapshot) { s.Pods.Blocked = []guard.Tally{{Cause: failure.NodesCordoned, Count: 1}} }}, ""},
+		{"a release that has hung rolls back", []option{blocked(failure.ReadinessLost, 0)}, begun},
+		{"so does one that its own fault has blocked for 30s", []option{blocked(failure.ConfigMissing, 30)}, begun},
+		{"but no sooner", []option{blocked(failure.ConfigMissing, 29)}, ""},
+		{"and not for a block of unknown blame", []option{blocked(failure.VolumeUnavailable, 99)}, ""},
+		{"max-failures with a stable pod between roll back", []option{inHistory(2, storage, 50), stable(30), inHistory(1, storage, 1)}, begun},
+		{"not one fewer", []option{inHistory(1, storage, 50), stable(30), inHistory(1, storage, 1)}, ""},
+		{"nor once a stable pod has followed the last", []option{inHistory(3, storage, 50), stable(30)}, ""},
+		{"nor if a node had its share of those", []option{inHistory(2, failure.OutOfCPU, 50), stable(30), inHistory(1, storage, 1)}, ""},
 		{"a dry run says that it would", []option{loop, dryRun}, "WouldRollBack: for good"},
 
 		{"the mark gets a moment first", []option{rollback(guard.RollbackMoving, 0)}, "stopped at 0, fail; moving"},
@@ -57,6 +77,8 @@ func TestRollbackRules(t *testing.T) {
 		{"not even if the older one fails too", []option{rollback(guard.RollbackDone, 99), moved, func(s *Snapshot) { s.Traffic.Frozen = true }}, "stopped at 0, fail; done"},
 		{"traffic that does not move is given up", []option{rollback(guard.RollbackMoving, 30)}, "RollbackAbandoned: stopped at 0, retry in 0s, fail; abandoned"},
 		{"so is a target that is deleted", []option{rollback(guard.RollbackDone, 5), moved, func(s *Snapshot) { s.Traffic.Lost = true }}, "RollbackAbandoned: stopped at 0, retry in 25s, fail; abandoned"},
+		{"and one that fails with no Ready pod", []option{rollback(guard.RollbackDone, 5), moved, func(s *Snapshot) { s.Traffic.TargetFails = true }}, "RollbackAbandoned: stopped at 0, retry in 25s, fail; abandoned"},
+		{"traffic that comes back later is moved again", []option{rollback(guard.RollbackDone, 99)}, "stopped at 0, fail; moving"},
 		{"and is not tried again", []option{rollback(guard.RollbackAbandoned, 31)}, "Retrying: trial 1, keep at 1; abandoned"},
 		{"a pod that turns Ready ends it", []option{rollback(guard.RollbackMoving, 0), serving(1), wants(1)}, "Capped: capped at 1, retry in 30s, hand back at 1"},
 		{"a release leaves the mark", []option{rollback(guard.RollbackDone, 99), moved, func(s *Snapshot) { s.ReleaseAsked = true }}, "Released: hand back at 1"},

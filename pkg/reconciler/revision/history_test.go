@@ -139,6 +139,7 @@ func TestABlockedPodStaysInTheHistory(t *testing.T) {
 	f.feed.OnAdd(pod, true)
 	f.pass(10*time.Second, map[string]int{})
 	f.feed.OnDelete(pod)
+	f.serve(1)
 	f.pass(10*time.Second, map[string]int{})
 	if failures, _ := f.history(); failures != 1 || f.health.Status.Cause != "" {
 		t.Errorf("it has %d failures, and the cause %q", failures, f.health.Status.Cause)
@@ -150,6 +151,9 @@ func TestAHealthIsDeletedADayAfterItsLastTroubleUnlessAHoldStands(t *testing.T) 
 		f := newFixture(t, annotated(guard.AnnotationPrefix+"max-retries", "0"))
 		f.fail(failures, failure.OutOfCPU)
 		f.pass(2*time.Second, map[string]int{})
+		if !stays {
+			f.serve(1)
+		}
 		var recheck time.Duration
 		f.enqueue = func(_ types.NamespacedName, after time.Duration) { recheck = after }
 		for _, passed := range []time.Duration{time.Hour, 22 * time.Hour} {

@@ -39,7 +39,11 @@ func TestAStuckPodIsReportedThroughARestart(t *testing.T) {
 		t.Error("A new leader withdraws the report before it has read the Events")
 	}
 	f.feed.OnDelete(pod)
+	if f.reconcile(); reason() != "VolumeUnavailable" {
+		t.Error("The pod's going away has cured it")
+	}
+	f.serve(1)
 	if f.reconcile(); reason() != "" {
-		t.Error("The report outlives the pod")
+		t.Error("The report outlives a Ready pod")
 	}
 }

@@ -1,0 +1,43 @@
+package ledger
+
+import (
+	"testing"
+
+	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
+)
+
+func unready(name string) *failure.Pod {
+	pod := ready(name, 0)
+	pod.Ready = false
+	return pod
+}
+
+func TestARevisionHasHungOnceNoPodHasBeenReadyForAWhile(t *testing.T) {
+	var l Ledger
+	l.Observe(ready("a", 0), seen(0))
+	l.Observe(ready("b", 0), seen(0))
+	l.Observe(unready("a"), seen(100))
+	mustShow(t, &l, 200, "")
+
+	l.Observe(unready("b"), seen(200))
+	if sum := mustShow(t, &l, 229, ""); !sum.Changes.Equal(at(230)) {
+		t.Errorf("It is looked at again at %v", sum.Changes)
+	}
+	mustShow(t, &l, 230, "ReadinessLost ")
+
+	l.Sound = func(string) bool { return false }
+	mustShow(t, &l, 231, "")
+}
+
+func TestAnAbandonedPodCountsOnceAndBlamesItsNode(t *testing.T) {
+	var l Ledger
+	pod := startingAt(failure.Prepared)
+	pod.Node, pod.Failures = "bad", []failure.Failure{{Cause: failure.ImagePullFailed, Variant: "DiskFull", Effect: failure.Blocks, Node: "bad"}}
+	l.Observe(pod, seen(0))
+	l.Abandon(pod.UID, at(60))
+	l.Abandon(pod.UID, at(61))
+	if sum := l.Summarize(at(62), config.Defaults()); sum.Ends.Recent != 1 || len(sum.Blamed) != 1 || len(sum.Live)+len(sum.Blocked) > 0 {
+		t.Errorf("The summary is %+v", sum)
+	}
+}
