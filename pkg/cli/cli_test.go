@@ -41,7 +41,7 @@ func TestKubectlGetsCompletions(t *testing.T) {
 }
 
 // against runs a command with real clients, on a server of the test's own.
-func against(t *testing.T, server string, args ...string) result {
+func against(t testing.TB, server string, args ...string) result {
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	text := fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server)
 	if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
