@@ -169,9 +169,6 @@ func (w *world) forbid(verb string, resources ...string) {
 		w.kube.PrependReactor(verb, resource, refuse)
 		w.serving.PrependReactor(verb, resource, refuse)
 		w.healths.PrependReactor(verb, resource, refuse)
-		if verb == "watch" {
-			w.kube.PrependWatchReactor(resource, clienttesting.DefaultWatchReactor(nil, apierrs.NewForbidden(corev1.Resource(resource), "", errors.New("no"))))
-		}
 	}
 }
 

@@ -141,6 +141,9 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 	if w.selection, err = w.client.FindRelease(ctx, namespace, name); err != nil {
 		return err
 	}
+	if err := w.client.CheckReleaseRights(ctx, namespace); err != nil {
+		return err
+	}
 	return w.client.Follow(ctx, namespace, w.selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
 		switch l, err := w.look(ctx); {
 		case err != nil && (w.last == nil || ctx.Err() != nil || apierrs.IsForbidden(err)):

@@ -167,8 +167,10 @@ func TestWaitRefusesWhatItCannotJudge(t *testing.T) {
 	w.run("wait", "app", "--stable", "-1s").fails("--stable cannot be negative")
 	w.run("wait", "app", "--timeout", "0").fails("--timeout must be above zero")
 	w.run("wait", "app", "--timeout", "10").fails("missing unit")
-	w.forbid("watch", "pods")
-	w.run("wait", "app").fails("error: you may not watch pods in namespace demo", "!is stable")
+	for _, kind := range []string{"PodAutoscalers", "Deployments", "pods"} {
+		w.forbid("list", strings.ToLower(kind))
+		w.run("wait", "app").fails("error: you may not list "+kind+" in namespace demo", "!is stable")
+	}
 }
 
 func TestProgressTellsNewsAtOnceAndCountsSeldom(t *testing.T) {

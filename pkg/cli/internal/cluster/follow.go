@@ -85,8 +85,8 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 		switch {
 		case err == nil:
 			watches.Go(func() { f.keepWatching(ctx, source, stream) })
-		case source.resource == v1alpha1.Resource && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
-			// The look tells of that, and goes by the pods.
+		case (source.resource == v1alpha1.Resource || source.resource == podResource) && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
+			// Either can be done without. The look tells what it may not read.
 		default:
 			return err
 		}

@@ -70,14 +70,13 @@ func (c *Client) Overview(ctx context.Context, g Guard, names Selection) (Overvi
 // published reads no more of a revision than its verdict needs: the Deployment of one in trouble, and the
 // whole family of one that is disabled or rolled back.
 func (c *Client) published(ctx context.Context, g Guard, names Selection, healths healths) (subjects []diagnosis.Subject) {
-	inFull, families := sets.New[types.UID](), map[family]sets.Set[string]{}
+	inFull, families := map[types.UID]family{}, map[family][]string{}
 	for _, rev := range names.Revisions {
 		o := hold.Objects{Revision: rev, Health: healths[nameOf(rev)], Namespace: g.Namespaces.Of(rev.Namespace)}
 		settings, _ := o.Settings(g.Settings)
 		if disabled := settings.Mode == config.Disabled; disabled || o.Health != nil && o.Health.Status.Hold.RollingBack() {
 			key := family{rev.Namespace, disabled}
-			families[key] = sets.New(rev.Labels[serving.ConfigurationLabelKey]).Union(families[key])
-			inFull.Insert(rev.UID)
+			inFull[rev.UID], families[key] = key, append(families[key], rev.Labels[serving.ConfigurationLabelKey])
 		} else if o.Health != nil {
 			subjects = append(subjects, diagnosis.Subject{Objects: o, Watched: true})
 		}
@@ -88,14 +87,13 @@ func (c *Client) published(ctx context.Context, g Guard, names Selection, health
 		}
 	})
 	for key, configurations := range families {
-		for some := range slices.Chunk(sets.List(configurations), configurationsPerList) {
+		for some := range slices.Chunk(sets.List(sets.New(configurations...)), configurationsPerList) {
 			s := Selection{Namespace: key.namespace, labels: fmt.Sprintf("%s in (%s)", serving.ConfigurationLabelKey, strings.Join(some, ","))}
 			revisions, err := c.listRevisions(ctx, s.Namespace, s.labels)
 			c.without(err, "list revisions "+In(s.Namespace), "some are left out")
 			for _, rev := range revisions {
-				if inFull.Has(rev.UID) {
+				if inFull[rev.UID] == key {
 					s.Revisions = append(s.Revisions, rev)
-					inFull.Delete(rev.UID)
 				} else {
 					s.siblings = append(s.siblings, rev)
 				}

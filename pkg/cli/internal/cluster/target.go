@@ -31,6 +31,21 @@ func (c *Client) FindRelease(ctx context.Context, namespace, target string) (Sel
 	return c.Find(ctx, namespace, target)
 }
 
+// CheckReleaseRights fails if ReadRelease would leave out something that a verdict rests on.
+func (c *Client) CheckReleaseRights(ctx context.Context, namespace string) error {
+	one := metav1.ListOptions{Limit: 1}
+	if _, err := c.Kube.CoreV1().Pods(namespace).List(ctx, one); err != nil {
+		return failed("list pods "+In(namespace), err)
+	}
+	if _, err := c.Kube.AppsV1().Deployments(namespace).List(ctx, one); err != nil {
+		return failed("list Deployments "+In(namespace), err)
+	}
+	if _, err := c.Serving.AutoscalingV1alpha1().PodAutoscalers(namespace).List(ctx, one); err != nil {
+		return failed("list PodAutoscalers "+In(namespace), err)
+	}
+	return nil
+}
+
 // Release is what FindRelease has selected, at one moment.
 type Release struct {
 	// Subject is nil while there is no revision to judge. Refusal is then Knative's reason, if it has one.
