@@ -25,6 +25,11 @@ const (
 	// rereadInterval lets old failures go from the plugin's own verdicts, and notices a controller that has ended.
 	rereadInterval = time.Minute
 
+	// restFactor times as long as a read took is the pause before the next. That spares a large cluster.
+	restFactor = 3
+	// maxRead bounds that, after a read that hung.
+	maxRead = 2 * time.Second
+
 	clearScreen = "\x1b[H\x1b[2J"
 )
 
@@ -38,8 +43,10 @@ type statusWatch struct {
 	terminal bool
 
 	// shown is nil before the first look.
-	shown  *statusReport
-	readAt time.Time
+	shown *statusReport
+	// readAt is when the cluster was last read, and restUntil when it next may be. stale is true if it has changed since.
+	readAt, restUntil time.Time
+	stale             bool
 	// podsWatched is true once some verdict has been the plugin's own.
 	podsWatched, lost bool
 }
@@ -74,7 +81,8 @@ func (w *statusWatch) read(ctx context.Context) (statusReport, error) {
 
 func (w *statusWatch) look(ctx context.Context, changed bool, lost error) (again time.Time, err error) {
 	r, now := ptr.Deref(w.shown, statusReport{}), w.client.Now()
-	if changed || w.lost || now.Sub(w.readAt) >= rereadInterval {
+	w.stale = w.stale || changed || w.lost || now.Sub(w.readAt) >= rereadInterval
+	if w.stale && !now.Before(w.restUntil) {
 		switch fresh, err := w.read(ctx); {
 		case ctx.Err() != nil, err != nil && w.shown == nil:
 			return time.Time{}, cmp.Or(ctx.Err(), err)
@@ -84,7 +92,7 @@ func (w *statusWatch) look(ctx context.Context, changed bool, lost error) (again
 			w.podsWatched = true
 			return time.Time{}, cluster.ErrSeenEnough
 		default:
-			r, w.readAt = fresh, now
+			r, w.readAt, w.restUntil, w.stale = fresh, now, now.Add((1+restFactor)*min(w.client.Now().Sub(now), maxRead)), false
 		}
 	}
 	r.now = now

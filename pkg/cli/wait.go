@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -168,8 +169,11 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 // look judges only what was read whole, since a pod that was missed may have failed.
 func (w *waiter) look(ctx context.Context) (look, error) {
 	w.client.ClearNotes()
-	g := w.client.Guard(ctx, w.selection.Namespace)
+	var g cluster.Guard
+	var beside sync.WaitGroup
+	beside.Go(func() { g = w.client.Guard(ctx, w.selection.Namespace) })
 	release, err := w.client.ReadRelease(ctx, w.selection)
+	beside.Wait()
 	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal}
 	switch {
 	case apierrs.IsNotFound(err):

@@ -24,10 +24,8 @@ import (
 )
 
 const (
-	// A storm makes hundreds of changes a second. The pause after a look is lookInterval, or restFactor
-	// times as long as the look took.
+	// lookInterval is the least time between two looks. A storm makes hundreds of changes a second.
 	lookInterval = 500 * time.Millisecond
-	restFactor   = 3
 	// reconnectDelay is the wait after a watch has ended.
 	reconnectDelay = time.Second
 )
@@ -99,7 +97,7 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 		} else if err != nil {
 			return err
 		}
-		changed = f.pause(ctx, max(lookInterval, restFactor*time.Since(began)), again)
+		changed = f.pause(ctx, lookInterval-time.Since(began), again)
 	}
 	return ctx.Err()
 }
