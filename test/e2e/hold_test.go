@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/apis"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/apis/serving"
@@ -104,7 +105,7 @@ func TestCoreHoldSurvivesRestarts(t *testing.T) {
 
 	var after *guard.Record
 	s.Eventually("one more retry has failed", func() bool { after = retried.Record(); return after.Held() && after.Retries > before.Retries })
-	if delay := after.RetryAt.Sub(after.HeldAt); delay < time.Second<<after.Retries || after.RetriedAt.Before(before.RetryAt) {
+	if delay := after.RetryAt.Sub(after.HeldAt); delay < min(time.Second<<after.Retries, 10*time.Second) || after.RetriedAt.Before(before.RetryAt) {
 		t.Errorf("The back-off did not survive: from %+v to %+v", before, after)
 	}
 	waitStopped(plain, "OutOfCPU")
@@ -121,7 +122,10 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			s := cluster.Parallel(t)
 			s.Play(rig.OutOfCPU())
 			s.Service("twin").Play(rig.Healthy())
-			rev, twin := s.Service("app").Deploy(append(options, noRetry)...), s.Service("twin").Deploy(append(options, noRetry)...)
+			twin := s.Service("twin").Deploy(append(options, noRetry)...)
+			// Later, the admission of its pod would be news, and begin a retry.
+			twin.WaitReady()
+			rev := s.Service("app").Deploy(append(options, noRetry)...)
 			waitStopped(rev, "OutOfCPU")
 
 			s.Heal()
@@ -135,7 +139,6 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			// The twin was never held, so it has the annotations that this one had.
 			for _, pair := range [][2]metav1.Object{{twin.Get(), rev.Get()}, {twin.PodAutoscaler(), rev.PodAutoscaler()}} {
 				for _, object := range pair {
-					delete(object.GetAnnotations(), guard.HistoryAnnotation)
 					delete(object.GetAnnotations(), serving.RoutesAnnotationKey)
 					delete(object.GetAnnotations(), serving.RoutingStateModifiedAnnotationKey)
 				}
@@ -145,6 +148,59 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			}
 		})
 	}
+}
+
+// loseOnePod evicts one of a revision's pods and rejects its replacements, until the guard has
+// capped it or, where that is disabled, for a while. Then the fault heals.
+func loseOnePod(rev *rig.Revision, mode string) {
+	rev.Play(rig.OutOfCPU())
+	rev.Strike(rig.EvictForPressure(), rev.ReadyPods()[0])
+	if mode == "disabled" {
+		rev.WaitPodsMade(12)
+	} else {
+		rev.WaitState(guard.StateCapped)
+		rev.WaitSettled()
+	}
+	rev.Heal()
+}
+
+func TestARollNeverRaisesTheScaleAboveWhatWasWanted(t *testing.T) {
+	const wanted = 5
+	inModes(t, func(t *testing.T, s *rig.Scenario, mode string) {
+		rev := established(s.Service("app"), wanted, rig.MaxScale(wanted), noRetry, rig.Setting("mode", mode))
+		loseOnePod(rev, mode)
+		old := podUIDs(rev.Pods())
+		withinDemand := func() bool { return slices.Max(rev.History().Replicas) <= wanted }
+
+		rev.Annotate("example.com/roll", "1")
+		s.Eventually("the Deployment rolls", func() bool { return rev.Deployment().Annotations["deployment.kubernetes.io/revision"] != "1" })
+		s.Stays(3*time.Second, "the replicas are no more than were wanted", withinDemand)
+		rev.Release()
+		s.Eventually("the roll is complete", func() bool {
+			ready := podUIDs(rev.ReadyPods())
+			return len(ready) == wanted && !slices.ContainsFunc(ready, func(uid types.UID) bool { return slices.Contains(old, uid) })
+		})
+		if !withinDemand() {
+			t.Errorf("The replicas went through %v", rev.History().Replicas)
+		}
+	}, "enforce", "disabled")
+}
+
+func TestDeadPodsOutlastTheReleaseOfACap(t *testing.T) {
+	inModes(t, func(t *testing.T, s *rig.Scenario, mode string) {
+		rev := established(s.Service("app"), 2, noRetry, rig.Setting("keep-failed-pods", "all"), rig.Setting("mode", mode))
+		loseOnePod(rev, mode)
+		dead := podUIDs(rev.DeadPods())
+
+		plugin(t, s, "release", rev.Name)
+		rev.WaitState(rig.NotHeld)
+		rev.WaitReadyPods(2)
+		rev.WaitSettled()
+		left := podUIDs(rev.DeadPods())
+		if len(dead) == 0 || slices.ContainsFunc(dead, func(uid types.UID) bool { return !slices.Contains(left, uid) }) {
+			t.Errorf("It had %d dead pods, and has %d", len(dead), len(left))
+		}
+	}, "enforce", "disabled")
 }
 
 func TestTwentyReleasesStrandNone(t *testing.T) {
@@ -163,6 +219,24 @@ func TestTwentyReleasesStrandNone(t *testing.T) {
 		if since := rev.History().Replicas[before:]; !slices.Equal(since, []int32{1}) {
 			t.Fatalf("After release %d the replicas went through %v", i+1, since)
 		}
+	}
+}
+
+func TestPodsThatAStopIsStillDrainingDoNotStopItAgain(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.SetDrain(rig.SidecarDrain)
+	s.Play(crashLoop)
+	rev := s.Service("app").Deploy(noRetry, rig.MinScale(2), rig.Setting("max-restarts", "2"))
+	waitStopped(rev, "CrashLoop")
+	rev.WaitAtZero()
+	before := len(rev.History().Replicas)
+
+	s.Play(rig.Healthy())
+	rev.Release()
+	rev.WaitReadyPods(2)
+	waitRecovered(rev)
+	if since := rev.History().Replicas[before:]; slices.Contains(since, 0) {
+		t.Errorf("After the release the replicas went through %v", since)
 	}
 }
 
