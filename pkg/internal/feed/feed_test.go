@@ -12,6 +12,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
@@ -122,5 +123,17 @@ func TestRevisionsOfOneNameKeepTheirOwnLedgers(t *testing.T) {
 
 	if f.ForgetOthers(revision("")); len(f.ledgers) > 0 {
 		t.Errorf("A deleted revision leaves %v", f.ledgers)
+	}
+}
+
+func TestTheFeedKnowsAnUnsteeredPodsNeedsAndWhenAGateOpened(t *testing.T) {
+	f, gated, steered := New(atNoon), starting("a", "r"), starting("a", "r")
+	gated.Placement, gated.Needs = &failure.Placement{Gated: true}, &quarantine.Needs{}
+	steered.Placement, steered.Needs = &failure.Placement{Avoids: []string{"bad"}}, &quarantine.Needs{}
+	if f.OnAdd(gated, false); !f.GateOpened().IsZero() {
+		t.Error("a gate that is closed counts as opened")
+	}
+	if f.OnUpdate(gated, steered); !f.GateOpened().Equal(noon) || f.Needs(revision("r")) != gated.Needs {
+		t.Errorf("a gate opened at %v, and the needs are the steered pod's: %t", f.GateOpened(), f.Needs(revision("r")) == steered.Needs)
 	}
 }

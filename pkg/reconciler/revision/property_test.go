@@ -95,7 +95,12 @@ func randomRevision(t *testing.T, random *rand.Rand) *simulation {
 func (s *simulation) breakNodes() {
 	cause := pick(s.random, failure.OutOfCPU, failure.OutOfCPU, failure.NodePressureEvicted,
 		failure.EphemeralStorageExceeded, failure.PodFailed, failure.CrashLoop, failure.NeverReady)
-	for _, node := range simulatedNodes[s.random.IntN(len(simulatedNodes)):] {
+	sound := s.random.IntN(len(simulatedNodes))
+	if cause == failure.EphemeralStorageExceeded {
+		// A pod's own limit is the same on every node.
+		sound = 0
+	}
+	for _, node := range simulatedNodes[sound:] {
 		s.nodeFaults[node] = cause
 	}
 	if evicts := !s.oneIn(3); evicts {
