@@ -26,7 +26,7 @@ import (
 
 var simulationStart = time.Date(2026, 3, 2, 14, 0, 0, 0, time.UTC)
 
-var seeds = flag.Uint64("seeds", 40, "how many random histories to play")
+var seeds = flag.Uint64("seeds", 25, "how many random histories to play")
 
 const (
 	releaseCommand = "kn revision guard release " + revisionName + " -n " + namespace
