@@ -24,10 +24,8 @@ import (
 )
 
 const (
-	// A storm makes hundreds of changes a second. The pause after a look is lookInterval, or restFactor
-	// times as long as the look took.
+	// lookInterval is the least time between two looks. A storm makes hundreds of changes a second.
 	lookInterval = 500 * time.Millisecond
-	restFactor   = 3
 	// reconnectDelay is the wait after a watch has ended.
 	reconnectDelay = time.Second
 )
@@ -85,8 +83,8 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 		switch {
 		case err == nil:
 			watches.Go(func() { f.keepWatching(ctx, source, stream) })
-		case source.resource == v1alpha1.Resource && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
-			// The look tells of that, and goes by the pods.
+		case (source.resource == v1alpha1.Resource || source.resource == podResource) && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
+			// Either can be done without. The look tells what it may not read.
 		default:
 			return err
 		}
@@ -99,7 +97,7 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 		} else if err != nil {
 			return err
 		}
-		changed = f.pause(ctx, max(lookInterval, restFactor*time.Since(began)), again)
+		changed = f.pause(ctx, lookInterval-time.Since(began), again)
 	}
 	return ctx.Err()
 }
