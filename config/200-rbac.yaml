@@ -36,7 +36,7 @@ rules:
     verbs: [patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
   - apiGroups: [serving.knative.dev]
     resources: [revisions]
     verbs: [get, list, watch, patch]

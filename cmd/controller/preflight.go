@@ -42,7 +42,7 @@ var rights = []right{
 	{resource: "namespaces", verbs: []string{"list", "watch"}},
 	{group: "apps", resource: "deployments", verbs: []string{"get", "list", "watch"}},
 	{group: "apps", resource: "deployments/scale", verbs: []string{"patch"}},
-	{group: "autoscaling", resource: "horizontalpodautoscalers", verbs: []string{"list", "watch", "patch"}},
+	{group: "autoscaling", resource: "horizontalpodautoscalers", verbs: []string{"list", "watch"}},
 	{group: "serving.knative.dev", resource: "revisions", verbs: []string{"get", "list", "watch", "patch"}},
 	{group: "serving.knative.dev", resource: "revisions/status", verbs: []string{"patch"}},
 	{group: "serving.knative.dev", resource: "routes", verbs: []string{"list", "watch"}},
