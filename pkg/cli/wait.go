@@ -179,6 +179,8 @@ func (w *waiter) look(ctx context.Context) (look, error) {
 	case apierrs.IsNotFound(err):
 		l.Outcome = outcomeDeleted
 	case err != nil || w.client.Missed() != nil:
+		// The error tells what the notes would.
+		defer w.client.ClearNotes()
 		return l, cmp.Or(err, w.client.Missed())
 	case release.Subject == nil:
 		w.gate, l.Verdict = w.gate.JudgeMissing(l.refusal != "", l.at)

@@ -78,16 +78,20 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 	defer stop()
 
 	f := follower{Client: c, namespace: namespace, changes: make(chan struct{}, 1), lost: map[Source]error{}}
-	for _, source := range sources {
-		stream, err := f.open(ctx, source)
-		switch {
+	errs := make([]error, len(sources))
+	inParallel(len(sources), func(i int) {
+		source := sources[i]
+		switch stream, err := f.open(ctx, source); {
 		case err == nil:
 			watches.Go(func() { f.keepWatching(ctx, source, stream) })
 		case (source.resource == v1alpha1.Resource || source.resource == podResource) && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
 			// Either can be done without. The look tells what it may not read.
 		default:
-			return err
+			errs[i] = err
 		}
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return err
 	}
 	for changed := true; ctx.Err() == nil; {
 		began := time.Now()

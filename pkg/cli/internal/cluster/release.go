@@ -220,3 +220,8 @@ func inParallel(n int, do func(i int)) {
 	}
 	_ = group.Wait() // None returns an error.
 }
+
+// together makes some requests at once, so that a slow cluster costs one wait for all.
+func together(requests ...func()) {
+	inParallel(len(requests), func(i int) { requests[i]() })
+}

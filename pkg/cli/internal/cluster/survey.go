@@ -26,42 +26,46 @@ func (c *Client) Objects(ctx context.Context, s Selection) (objects []hold.Objec
 	if len(s.Revisions) == 0 {
 		return nil, true
 	}
-	healths, _ := c.healths(ctx, s)
-	return c.objects(ctx, s, healths)
+	objects, complete, _ = c.objects(ctx, s)
+	return objects, complete
 }
 
-func (c *Client) objects(ctx context.Context, s Selection, healths healths) (objects []hold.Objects, complete bool) {
+// objects also reports whether the RevisionHealths could be read.
+func (c *Client) objects(ctx context.Context, s Selection) (objects []hold.Objects, complete, healthsRead bool) {
 	options := metav1.ListOptions{LabelSelector: s.labels}
 	autoscalers := map[types.NamespacedName]*autoscalingv1alpha1.PodAutoscaler{}
-	errAutoscalers := each(ctx, c.Serving.AutoscalingV1alpha1().PodAutoscalers(s.Namespace).List, options, func(pa *autoscalingv1alpha1.PodAutoscaler) {
-		pa.ManagedFields = nil
-		autoscalers[types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}] = pa
+	deployments := map[types.NamespacedName]*appsv1.Deployment{}
+	var routes []*servingv1.Route
+	var published healths
+	var errAutoscalers, errDeployments, errRoutes error
+	together(func() {
+		published, healthsRead = c.healths(ctx, s)
+	}, func() {
+		errAutoscalers = each(ctx, c.Serving.AutoscalingV1alpha1().PodAutoscalers(s.Namespace).List, options, func(pa *autoscalingv1alpha1.PodAutoscaler) {
+			autoscalers[nameOf(pa)], pa.ManagedFields = pa, nil
+		})
+	}, func() {
+		errDeployments = each(ctx, c.Kube.AppsV1().Deployments(s.Namespace).List, options, func(d *appsv1.Deployment) {
+			deployments[nameOf(d)], d.ManagedFields, d.Spec.Template.Spec = d, nil, corev1.PodSpec{}
+		})
+	}, func() {
+		errRoutes = each(ctx, c.Serving.ServingV1().Routes(s.Namespace).List, metav1.ListOptions{}, func(route *servingv1.Route) {
+			routes, route.ManagedFields = append(routes, route), nil
+		})
 	})
 	c.without(errAutoscalers, "list PodAutoscalers "+In(s.Namespace), "a held class goes unnoticed")
-
-	deployments := map[types.NamespacedName]*appsv1.Deployment{}
-	errDeployments := each(ctx, c.Kube.AppsV1().Deployments(s.Namespace).List, options, func(d *appsv1.Deployment) {
-		d.ManagedFields, d.Spec.Template.Spec = nil, corev1.PodSpec{}
-		deployments[types.NamespacedName{Namespace: d.Namespace, Name: d.Name}] = d
-	})
 	c.without(errDeployments, "list Deployments "+In(s.Namespace), "the replicas wanted and any refusal to create pods are left out")
-
-	var routes []*servingv1.Route
-	errRoutes := each(ctx, c.Serving.ServingV1().Routes(s.Namespace).List, metav1.ListOptions{}, func(route *servingv1.Route) {
-		route.ManagedFields = nil
-		routes = append(routes, route)
-	})
 	c.without(errRoutes, "list Routes "+In(s.Namespace), "there is no telling where the traffic is")
 
 	kin := newRelatives(slices.Concat(s.Revisions, s.siblings), routes)
 	for _, rev := range s.Revisions {
 		o := kin.of(rev)
-		o.Health = healths[nameOf(rev)]
+		o.Health = published[nameOf(rev)]
 		o.Autoscaler = autoscalers[types.NamespacedName{Namespace: rev.Namespace, Name: rev.Name}]
 		o.Deployment = deployments[types.NamespacedName{Namespace: rev.Namespace, Name: hold.DeploymentName(rev.Name)}]
 		objects = append(objects, o.Owned())
 	}
-	return objects, errAutoscalers == nil && errDeployments == nil
+	return objects, errAutoscalers == nil && errDeployments == nil, healthsRead
 }
 
 // Survey reads all that belongs to the revisions of a selection, with their pods.
@@ -79,8 +83,7 @@ func (c *Client) survey(ctx context.Context, s Selection, withPods bool) []diagn
 	if withPods {
 		pods = c.pods(ctx, s)
 	}
-	healths, read := c.healths(ctx, s)
-	objects, _ := c.objects(ctx, s, healths)
+	objects, _, read := c.objects(ctx, s)
 
 	wanted, namespaces := sets.New[types.UID](), sets.New[string]()
 	subjects := make([]diagnosis.Subject, len(objects))

@@ -34,14 +34,16 @@ func (c *Client) FindRelease(ctx context.Context, namespace, target string) (Sel
 // CheckReleaseRights fails if ReadRelease would leave out something that a verdict rests on.
 func (c *Client) CheckReleaseRights(ctx context.Context, namespace string) error {
 	one := metav1.ListOptions{Limit: 1}
-	if _, err := c.Kube.CoreV1().Pods(namespace).List(ctx, one); err != nil {
-		return failed("list pods "+In(namespace), err)
-	}
-	if _, err := c.Kube.AppsV1().Deployments(namespace).List(ctx, one); err != nil {
-		return failed("list Deployments "+In(namespace), err)
-	}
-	if _, err := c.Serving.AutoscalingV1alpha1().PodAutoscalers(namespace).List(ctx, one); err != nil {
-		return failed("list PodAutoscalers "+In(namespace), err)
+	var errs [3]error
+	together(
+		func() { _, errs[0] = c.Kube.CoreV1().Pods(namespace).List(ctx, one) },
+		func() { _, errs[1] = c.Kube.AppsV1().Deployments(namespace).List(ctx, one) },
+		func() { _, errs[2] = c.Serving.AutoscalingV1alpha1().PodAutoscalers(namespace).List(ctx, one) },
+	)
+	for i, kind := range []string{"pods", "Deployments", "PodAutoscalers"} {
+		if errs[i] != nil {
+			return failed("list "+kind+" "+In(namespace), errs[i])
+		}
 	}
 	return nil
 }
