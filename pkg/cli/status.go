@@ -26,8 +26,9 @@ type statusReport struct {
 	plugin    string
 	namespace string
 	// names are all the revisions that were checked.
-	names    []*servingv1.Revision
-	overview cluster.Overview
+	names []*servingv1.Revision
+	// unjudged is true if any verdict is the plugin's own.
+	unjudged bool
 	now      time.Time
 }
 
@@ -98,12 +99,12 @@ func (p *plugin) status(ctx context.Context, names cluster.Selection) (statusRep
 		r.Webhook = p.checkWebhook(ctx)
 	}
 	p.noteMode(g, names.Namespace)
-	var err error
-	if r.overview, err = p.client.Overview(ctx, g, names); err != nil {
+	overview, err := p.client.Overview(ctx, g, names)
+	if err != nil {
 		return r, err
 	}
 
-	troubled := slices.DeleteFunc(slices.Clone(r.overview.Revisions), func(rev diagnosis.Revision) bool { return rev.Deleted || rev.State == guard.StateHealthy })
+	troubled := slices.DeleteFunc(overview.Revisions, func(rev diagnosis.Revision) bool { return rev.Deleted || rev.State == guard.StateHealthy })
 	var causes []guard.Tally
 	for i := range troubled {
 		causes = append(causes, troubled[i].Causes...)
@@ -114,7 +115,7 @@ func (p *plugin) status(ctx context.Context, names cluster.Selection) (statusRep
 		own := slices.DeleteFunc(slices.Clone(quarantines), func(q *diagnosis.Quarantine) bool { return !slices.Contains(nodes, q.Node) })
 		r.Items = append(r.Items, statusOf(&troubled[i], own))
 	}
-	r.now = p.client.Now()
+	r.now, r.unjudged = p.client.Now(), overview.Unjudged
 	return r, nil
 }
 

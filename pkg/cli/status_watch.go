@@ -88,7 +88,7 @@ func (w *statusWatch) look(ctx context.Context, changed bool, lost error) (again
 			return time.Time{}, cmp.Or(ctx.Err(), err)
 		case err != nil:
 			lost = err
-		case fresh.overview.Unjudged && !w.podsWatched:
+		case fresh.unjudged && !w.podsWatched:
 			w.podsWatched = true
 			return time.Time{}, cluster.ErrSeenEnough
 		default:

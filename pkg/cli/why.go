@@ -94,12 +94,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			if len(args) > 0 {
-				return nil, cobra.ShellCompDirectiveNoFileComp
-			}
-			return p.completeRevisions(cmd, nil, prefix, true)
-		},
+		ValidArgsFunction: p.completeOneName,
 	}
 	output := outputFlag(cmd)
 	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {

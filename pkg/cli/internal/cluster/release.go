@@ -2,15 +2,14 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -107,19 +106,10 @@ func (c *Client) Release(ctx context.Context, objects []hold.Objects, timeout ti
 				outcomes[i].fail(fmt.Errorf("the controller has not released it after %s; the request stands, and --force needs no controller", timeout))
 			}
 		})
-		if !anyPending(outcomes) {
+		if !slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Result == "" }) {
 			return outcomes
 		}
 	}
-}
-
-func anyPending(outcomes []Outcome) bool {
-	for i := range outcomes {
-		if outcomes[i].Result == "" {
-			return true
-		}
-	}
-	return false
 }
 
 // ask makes the request. Before Knative 1.21 the annotation restarts a revision's pods, so where
@@ -131,7 +121,7 @@ func (c *Client) ask(ctx context.Context, o hold.Objects) error {
 	restarts, sure := annotationRestartsPods(o)
 	if restarts && c.holdState(o) != guard.StateStopped {
 		if o.Autoscaler != nil {
-			if err := c.askOnAutoscaler(ctx, o); !apierrs.IsForbidden(err) {
+			if err := c.AskReleaseOnAutoscaler(ctx, &o); !apierrs.IsForbidden(err) {
 				return err
 			}
 		}
@@ -157,17 +147,6 @@ func annotationRestartsPods(o hold.Objects) (restarts, sure bool) {
 		}
 	}
 	return true, false
-}
-
-func (c *Client) askOnAutoscaler(ctx context.Context, o hold.Objects) (err error) {
-	for backoff := (wait.Backoff{Duration: pollInterval / 5, Factor: 2, Steps: 5}); ; time.Sleep(backoff.Step()) {
-		if err = c.AskReleaseOnAutoscaler(ctx, &o); !errors.Is(err, hold.ErrStale) || backoff.Steps == 0 {
-			return err
-		}
-		if o, err = c.Refresh(ctx, o); err != nil || o.Autoscaler == nil {
-			return err
-		}
-	}
 }
 
 // progress returns no result while the release is under way.
