@@ -53,9 +53,10 @@ func Refusal(owner, message string, at time.Time) Failure {
 	}
 }
 
-// ByQuota reports whether a refusal is a ResourceQuota's, which looks only at a pod's resources.
-func (f Failure) ByQuota() bool {
-	return f.Cause == PodCreationRefused && strings.HasPrefix(f.Variant, "Quota")
+// MayBeForPlacement reports whether a refusal could be of a pod's scheduling gates or its affinity. Those
+// of a quota, of Pod Security or of a webhook that is down cannot.
+func (f Failure) MayBeForPlacement() bool {
+	return f.Variant == "" || f.Variant == "PolicyDenied" || f.Variant == "Invalid"
 }
 
 // withoutPodNames takes out what differs from one attempt to the next.

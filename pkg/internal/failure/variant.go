@@ -101,9 +101,6 @@ func variantOf(cause guard.Cause, name string) variant {
 // BlameOf says who must act on the failures of a tally.
 func BlameOf(t guard.Tally) Blame { return variantOf(t.Cause, t.Variant).blame }
 
-// KnownVariant returns a tally's variant if this release knows it, and otherwise "".
-func KnownVariant(t guard.Tally) string { return variantOf(t.Cause, t.Variant).name }
-
 var (
 	inInjected = &test{"an [injected container](#injected-containers)", func(e evidence) bool {
 		return injectorOf(e.container) != nil

@@ -341,7 +341,7 @@ func TestOutputMovesNoBlameThroughAVariant(t *testing.T) {
 
 func TestVariantFromANewerReleaseGoesByItsCause(t *testing.T) {
 	tallies := []guard.Tally{{Cause: ImagePullFailed, Variant: "New", Count: 1}, {Cause: ImagePullFailed, Count: 1}}
-	if got := Describe(tallies); got != "2 pods cannot pull an image" || BlameOf(tallies[0]) != BlameWorkload || KnownVariant(tallies[0]) != "" {
+	if got := Describe(tallies); got != "2 pods cannot pull an image" || BlameOf(tallies[0]) != BlameWorkload {
 		t.Errorf("Describe() = %q, blame %s", got, BlameOf(tallies[0]))
 	}
 }

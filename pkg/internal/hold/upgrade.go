@@ -91,9 +91,9 @@ func makePrintable(tallies []guard.Tally, actions []guard.Action) {
 	for i := range tallies {
 		t := &tallies[i]
 		if !failure.Known(t.Cause) {
-			t.Cause = failure.PodFailed
+			t.Cause, t.Variant = failure.PodFailed, ""
 		}
-		t.Variant = failure.KnownVariant(*t)
+		t.Variant = failure.Printable(t.Variant, failure.MaxDetail)
 		t.Node, t.Detail = failure.Printable(t.Node, failure.MaxDetail), failure.Printable(t.Detail, failure.MaxDetail)
 	}
 	for i := range actions {

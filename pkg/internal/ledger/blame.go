@@ -65,11 +65,11 @@ func (l *Ledger) Recall(stored []guard.Tally) {
 	}
 }
 
-// Suspect blames the nodes on which a hold's pods have ended for no known reason. If one is at fault, it
-// is also the emptiest, and every retry would go there.
+// Suspect blames the nodes on which a hold's pods have ended for no known reason, or for a setting that
+// another kubelet may allow. Such a node is also the emptiest, and every retry would go there.
 func (l *Ledger) Suspect(causes []guard.Tally) {
 	for _, t := range causes {
-		if failure.BlameOf(t) == failure.BlameUnknown && failure.EffectOfTally(t) == failure.Ends {
+		if failure.BlameOf(t) == failure.BlameUnknown && failure.EffectOfTally(t) == failure.Ends || t.Cause == failure.PodSpecRejected {
 			l.blameNode(t)
 		}
 	}

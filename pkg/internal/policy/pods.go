@@ -162,12 +162,12 @@ func nextAbandonment(s Snapshot) time.Time {
 	return time.Time{}
 }
 
-// unpaced takes any refusal of a pod that the webhook changes for a refusal of that change.
+// unpaced takes a policy's refusal of a pod that the webhook changes for a refusal of that change.
 func unpaced(s Snapshot, now time.Time) bool {
 	if s.Stored.Unpaced || s.PatchDenied {
 		return true
 	}
-	if s.Refused == nil || s.Refused.ByQuota() {
+	if s.Refused == nil || !s.Refused.MayBeForPlacement() {
 		return false
 	}
 	treatment := Treat(s, now)

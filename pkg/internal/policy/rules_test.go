@@ -209,7 +209,8 @@ var rules = []struct {
 	{"gates that may not be opened are deleted", snapshot(held(2, cpu, 5), serving(2), gated(3), patchDenied), "capped at 2, retry in 25s, delete 3, unpaced"},
 	{"by a release too", snapshot(held(2, cpu, 5), gated(3), patchDenied, askRelease), "Released: lift, delete 3"},
 	{"a refusal of a changed pod ends the changes", snapshot(failed(1, cpu), steering, refused("")), "unpaced"},
-	{"not if it is a quota's", snapshot(failed(1, cpu), steering, refused("Quota")), ""},
+	{"not if it is a quota's", snapshot(failed(1, cpu), steering, refused("QuotaExceeded")), ""},
+	{"or comes of another's webhook being down", snapshot(failed(1, cpu), steering, refused("WebhookDown")), ""},
 	{"nor if the pod was unchanged", snapshot(refused("")), ""},
 	{"a release tries them again", snapshot(askRelease, func(s *Snapshot) { s.Stored.Unpaced = true }), "Released"},
 

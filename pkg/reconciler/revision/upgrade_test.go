@@ -217,8 +217,7 @@ func TestAnnotationsMoveWholeAndStayWhileAnOlderReplicaIsLeft(t *testing.T) {
 				f.pass(peerInterval+time.Second, map[string]int{})
 				stored := f.health.Status.History
 				stored.Actions = stored.Actions[:min(len(stored.Actions), len(history.Actions))]
-				// A variant that this release does not know is read as its cause.
-				diff := cmp.Diff(history, stored, cmpopts.IgnoreFields(guard.History{}, "CountedUntil", "FailingUntil"), cmpopts.IgnoreFields(guard.Tally{}, "Variant")) +
+				diff := cmp.Diff(history, stored, cmpopts.IgnoreFields(guard.History{}, "CountedUntil", "FailingUntil")) +
 					cmp.Diff(&record, f.record(), cmpopts.IgnoreFields(guard.Record{}, "RetryAt"))
 				if diff != "" {
 					t.Errorf("(-annotated +stored):\n%s", diff)
