@@ -53,5 +53,6 @@ func main() {
 	if err := preflight(ctx, kubernetes.NewForConfigOrDie(cfg), system.Namespace()); err != nil {
 		log.Fatal(err)
 	}
+	revision.LimitWrites(cfg)
 	sharedmain.MainWithConfig(ctx, guard.Component, cfg, node.Beside(webhook.Beside(revision.NewController)))
 }

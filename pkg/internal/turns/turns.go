@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Turns hands out the tokens of a limiter.
+// Turns hands out the tokens of a limiter. Half of its burst is kept for namespaces that have no line.
 type Turns struct {
 	limiter *rate.Limiter
 	ready   func(types.NamespacedName)
@@ -37,18 +37,19 @@ func New(limiter *rate.Limiter, ready func(types.NamespacedName)) *Turns {
 func (t *Turns) Take(key types.NamespacedName, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	line := slices.IndexFunc(t.lines, func(line []types.NamespacedName) bool { return line[0].Namespace == key.Namespace })
 	switch {
 	case t.granted.Has(key):
 		t.granted.Delete(key)
 		return true
 	case t.waiting.Has(key):
 		return false
-	case len(t.lines) == 0 && t.limiter.AllowN(now, 1):
+	case line < 0 && t.limiter.AllowN(now, 1):
 		return true
 	}
 	t.waiting.Insert(key)
-	if i := slices.IndexFunc(t.lines, func(line []types.NamespacedName) bool { return line[0].Namespace == key.Namespace }); i >= 0 {
-		t.lines[i] = append(t.lines[i], key)
+	if line >= 0 {
+		t.lines[line] = append(t.lines[line], key)
 	} else {
 		t.lines = append(t.lines, []types.NamespacedName{key})
 	}
@@ -81,8 +82,24 @@ func (t *Turns) Run(ctx context.Context) {
 			return
 		case <-t.wake:
 		}
-		for t.anyWaits() && t.limiter.Wait(ctx) == nil {
+		for t.anyWaits() && t.awaitSpare(ctx) {
 			t.ready(t.grant())
+		}
+	}
+}
+
+// awaitSpare takes a token once the kept ones would stay. It returns false if the context ends first.
+func (t *Turns) awaitSpare(ctx context.Context) bool {
+	kept := t.limiter.Burst() / 2
+	for {
+		lacking := float64(kept+1) - t.limiter.Tokens()
+		if lacking <= 0 {
+			return t.limiter.Wait(ctx) == nil
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(time.Millisecond + time.Duration(lacking/float64(t.limiter.Limit())*float64(time.Second))):
 		}
 	}
 }

@@ -1,7 +1,9 @@
 package turns
 
 import (
+	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -22,13 +24,13 @@ func TestNamespacesTakeTurns(t *testing.T) {
 			t.Fatalf("%s has its turn at once: %t", text, got)
 		}
 	}
-	if line.Take(key("d1"), noon.Add(time.Hour)) {
-		t.Error("a newcomer passes those that wait")
+	if line.Take(key("c2"), noon.Add(time.Hour)) {
+		t.Error("a newcomer passes those of its namespace that wait")
 	}
 
 	limiter.SetLimit(rate.Inf)
 	go line.Run(t.Context())
-	for _, want := range []string{"a1", "b1", "c1", "d1", "a2", "b2", "a3"} {
+	for _, want := range []string{"a1", "b1", "c1", "a2", "b2", "c2", "a3"} {
 		if got := <-called; got.Name != want || !line.Take(got, noon) {
 			t.Fatalf("%s is called, want %s and its turn", got.Name, want)
 		}
@@ -58,4 +60,34 @@ func TestACostlyTurnDelaysTheNext(t *testing.T) {
 			t.Errorf("after %v the next has its turn: %t", wait, got)
 		}
 	}
+}
+
+func TestACrowdGetsTheWholeRateAndKeepsNoOtherNamespaceWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const perSecond, cost, seconds = 35, 7, 10
+		served := make(chan struct{}, 1000)
+		var line *Turns
+		try := func(key types.NamespacedName) bool {
+			mine := line.Take(key, time.Now())
+			if mine {
+				line.Charge(cost-1, time.Now())
+				served <- struct{}{}
+			}
+			return mine
+		}
+		line = New(rate.NewLimiter(perSecond, 30), func(key types.NamespacedName) { try(key) })
+		go line.Run(t.Context())
+		for i := range 500 {
+			try(key(fmt.Sprint("a", i)))
+		}
+		for range seconds {
+			time.Sleep(time.Second)
+			if !try(key("b0")) || !try(key("c0")) {
+				t.Fatal("another namespace waits for the crowd")
+			}
+		}
+		if got := len(served) * cost; got < seconds*perSecond || got > (seconds+1)*perSecond {
+			t.Errorf("%d tokens are used in %d seconds", got, seconds)
+		}
+	})
 }

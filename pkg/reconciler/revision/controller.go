@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -41,11 +42,19 @@ import (
 const (
 	// workers is enough for each of many storms at once to have its own. They mostly wait on the API server.
 	workers = 64
-	// These are for the whole cluster. No second has more than writesPerSecond and writeBurst together.
-	retriesPerSecond, writesPerSecond, writeBurst = 5, 40, 10
+	// These are for the whole cluster. writesPerSecond is far enough below mostWrites that a
+	// namespace with one storm finds room beside one with a thousand.
+	retriesPerSecond, writesPerSecond, writeBurst = 5, 35, 30
+	// mostWrites and those to Leases make at most 50 in any second.
+	mostWrites = 48
 	// ownWriteLife is how long the watch of RevisionHealths gets to bring a write back.
 	ownWriteLife = 30 * time.Second
 )
+
+// LimitWrites must be given the config of the controller's clients, before they are made.
+func LimitWrites(cfg *rest.Config) {
+	cfg.Wrap(turns.LimitWrites(mostWrites))
+}
 
 // NewController is a webhook.Constructor.
 func NewController(ctx context.Context, cmw configmap.Watcher, webhookDown func() bool) (*controller.Impl, webhook.Advisor) {

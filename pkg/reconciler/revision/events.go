@@ -68,6 +68,16 @@ func (e *events) tell(ctx context.Context, o hold.Objects, news []report.Event) 
 	}
 }
 
+// eventWrites counts those that tell makes, in the background.
+func eventWrites(o hold.Objects, news []report.Event) (n int) {
+	for _, event := range news {
+		if n++; event.ForService {
+			n += len(o.Routes)
+		}
+	}
+	return n
+}
+
 // serviceOf returns nil for a Route that no Service has made.
 func serviceOf(route *servingv1.Route) *corev1.ObjectReference {
 	owner := metav1.GetControllerOfNoCopy(route)

@@ -131,8 +131,11 @@ func (r *reconciler) ReconcileKind(ctx context.Context, rev *servingv1.Revision)
 func (r *reconciler) converge(ctx context.Context, o hold.Objects, st *state) error {
 	next := r.decide(ctx, o, st, false)
 	key := next.id.NamespacedName
-	if next.writes() > 0 && !r.writes.Take(key, next.now) {
-		return nil
+	if next.writes() > 0 {
+		if !r.writes.Take(key, next.now) {
+			return nil
+		}
+		ctx = r.writes.Prepay(ctx, next.writes(), next.now)
 	}
 	if next.needsLiveRead() || next.writes() > 0 && st.ownWrites.setbacks > 0 {
 		live, err := r.clients.Refresh(ctx, o)
@@ -144,7 +147,7 @@ func (r *reconciler) converge(ctx context.Context, o hold.Objects, st *state) er
 		}
 		next = r.decide(ctx, live, st, true)
 	}
-	r.writes.Charge(next.writes()+len(next.report.Events)-1, next.now)
+	r.writes.Charge(eventWrites(next.objects, next.report.Events), next.now)
 	defer r.schedule(next)
 	return r.apply(ctx, next, st)
 }
