@@ -61,7 +61,7 @@ spec:
               value: v1.32.0
             # The heap is mostly caches, and little is allocated once they are full.
             - name: GOGC
-              value: "50"
+              value: "20"
           ports:
             - name: probes
               containerPort: 8080

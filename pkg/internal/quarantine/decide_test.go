@@ -173,11 +173,11 @@ func TestRules(t *testing.T) {
 		{"only a fresh rejection leads to a taint", func(w *world) { w.reject("a", 3, time.Minute, corev1.PodSpec{}) }, "", ""},
 		{"a node that was spared needs a new rejection", func(w *world) { w.qualify("a"); w.evidence.Judge("a", now, OverBudget) }, "", ""},
 		{"pods that the taint would not keep away are no evidence", func(w *world) {
-			w.reject("a", 3, 0, corev1.PodSpec{Tolerations: anyPod.tolerations})
+			w.reject("a", 3, 0, corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}})
 		}, "", ""},
 		{"nor do they end a quarantine", func(w *world) {
 			w.quarantine("a", expiring(time.Minute))
-			w.reject("a", 1, 0, corev1.PodSpec{Tolerations: anyPod.tolerations, NodeSelector: map[string]string{"zone": "a"}})
+			w.reject("a", 1, 0, corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, NodeSelector: map[string]string{"zone": "a"}})
 		}, "", ""},
 		{"a cordoned node needs no taint, and uses no budget", func(w *world) { w.qualify("a", "b"); w.node("b").Spec.Unschedulable = true }, quarantined, ""},
 		{"a quarantined node is not tainted twice", func(w *world) { w.quarantine("a", expiring(time.Second)); w.qualify("a") }, "", ""},
@@ -279,7 +279,7 @@ func TestRules(t *testing.T) {
 		}, "", ""},
 		{"nor one that tolerates the taint", func(w *world) {
 			w.quarantine("a", relapsed(2*time.Minute))
-			w.see(unschedulable(corev1.PodSpec{Tolerations: anyPod.tolerations}), now.Add(-time.Minute))
+			w.see(unschedulable(corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}), now.Add(-time.Minute))
 		}, "", ""},
 		{"nor one that waits at a scheduling gate", func(w *world) {
 			w.quarantine("a", relapsed(2*time.Minute))

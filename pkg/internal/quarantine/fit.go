@@ -8,17 +8,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/resource"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
-// Needs is what a pod asks of any node that is to run it.
+// Needs is what a pod asks of any node that is to run it. One is kept for each revision, so it is
+// interned like an offer.
 type Needs struct {
-	selector    map[string]string
+	selector    []unique.Handle[label]
 	affinity    *corev1.Affinity
-	tolerations []corev1.Toleration
+	tolerations []unique.Handle[corev1.Toleration]
 	requests    []amount
 }
 
@@ -41,16 +41,21 @@ type amount struct {
 }
 
 // anyPod fits every open node.
-var anyPod = &Needs{tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}
+var anyPod = &Needs{tolerations: []unique.Handle[corev1.Toleration]{unique.Make(corev1.Toleration{Operator: corev1.TolerationOpExists})}}
 
 // NeedsOf returns the needs of a pod that waits for the scheduler, and nil for one that has a node.
 func NeedsOf(pod *corev1.Pod) *Needs {
 	if pod.Spec.NodeName != "" {
 		return nil
 	}
-	needs := &Needs{
-		selector: pod.Spec.NodeSelector, tolerations: pod.Spec.Tolerations,
-		requests: amounts(resource.PodRequests(pod, resource.PodResourcesOptions{})),
+	needs := &Needs{requests: amounts(resource.PodRequests(pod, resource.PodResourcesOptions{}))}
+	for _, key := range slices.Sorted(maps.Keys(pod.Spec.NodeSelector)) {
+		needs.selector = append(needs.selector, unique.Make(label{key, pod.Spec.NodeSelector[key]}))
+	}
+	for _, toleration := range pod.Spec.Tolerations {
+		// The scheduler ignores it, and as a pointer it would make each toleration differ.
+		toleration.TolerationSeconds = nil
+		needs.tolerations = append(needs.tolerations, unique.Make(toleration))
 	}
 	if affinity := pod.Spec.Affinity; affinity != nil {
 		needs.affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
@@ -79,8 +84,14 @@ func amounts(list corev1.ResourceList) []amount {
 }
 
 func (needs *Needs) toleratesQuarantine(cause guard.Cause) bool {
-	taint := taintFor(cause)
-	return scheduling.TolerationsTolerateTaint(needs.tolerations, &taint)
+	return needs.tolerates(taintFor(cause))
+}
+
+func (needs *Needs) tolerates(taint corev1.Taint) bool {
+	return slices.ContainsFunc(needs.tolerations, func(h unique.Handle[corev1.Toleration]) bool {
+		toleration := h.Value()
+		return toleration.ToleratesTaint(&taint)
+	})
 }
 
 // FitsNow is fits for a node as it stands, with its quarantine if it has one.
@@ -99,16 +110,22 @@ func (needs *Needs) fits(n *Node) bool {
 			return false
 		}
 	}
-	if _, repelled := scheduling.FindMatchingUntoleratedTaint(n.Taints, needs.tolerations, func(t *corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && !isOurs(*t)
-	}); repelled {
+	if slices.ContainsFunc(n.Taints, func(t corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectPreferNoSchedule && !isOurs(t) && !needs.tolerates(t)
+	}) {
 		return false
 	}
-	node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{corev1.LabelHostname: n.offer.hostname}}}
-	for _, l := range n.offer.labels {
-		node.Labels[l.Value().key] = l.Value().value
-	}
+	node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: labelMap(n.offer.labels)}}
+	node.Labels[corev1.LabelHostname] = n.offer.hostname
 	// As in the scheduler, a term that cannot be parsed matches nothing.
-	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{NodeSelector: needs.selector, Affinity: needs.affinity}}).Match(&node)
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{NodeSelector: labelMap(needs.selector), Affinity: needs.affinity}}).Match(&node)
 	return matches
+}
+
+func labelMap(labels []unique.Handle[label]) map[string]string {
+	all := make(map[string]string, len(labels))
+	for _, l := range labels {
+		all[l.Value().key] = l.Value().value
+	}
+	return all
 }

@@ -31,7 +31,8 @@ import (
 // Informers are those that the guard needs beside the injected one of Revisions.
 type Informers struct {
 	// Pods holds values of type *Pod.
-	Pods        cache.SharedIndexInformer
+	Pods cache.SharedIndexInformer
+	// Deployments is read with Find.
 	Deployments cache.SharedIndexInformer
 	HPAs        cache.SharedIndexInformer
 	Autoscalers cache.SharedIndexInformer
@@ -91,6 +92,9 @@ func Get(ctx context.Context) *Informers {
 func Find[T runtime.Object](informer cache.SharedIndexInformer, namespace, name string) T {
 	// An in-memory store never fails.
 	item, _, _ := informer.GetStore().GetByKey(namespace + "/" + name)
+	if d, ok := item.(*deployment); ok {
+		item = d.expand()
+	}
 	object, _ := item.(T)
 	return object
 }

@@ -14,7 +14,8 @@ import (
 	"knative.dev/pkg/controller"
 )
 
-const pageSize = 250
+// pageSize is small because a page of whole pods takes 60 KB for each while it is decoded.
+const pageSize = 100
 
 type client[List runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (List, error)

@@ -51,30 +51,17 @@ func trimRevision(rev *servingv1.Revision) *servingv1.Revision {
 		return key == serving.RoutingStateLabelKey || key == serving.ConfigurationLabelKey || key == serving.ConfigurationGenerationLabelKey
 	})
 	trimmed.Status.Status = rev.Status.Status
+	trimmed.Status.Conditions = sharedConditions(rev.Status.Conditions)
 	return trimmed
 }
 
 func trimAutoscaler(pa *autoscalingv1alpha1.PodAutoscaler) *autoscalingv1alpha1.PodAutoscaler {
 	trimmed := &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: trimMeta(&pa.ObjectMeta), Status: pa.Status}
-	trimmed.Spec.Reachability = pa.Spec.Reachability
+	trimmed.Spec.Reachability = shared(pa.Spec.Reachability)
+	trimmed.Status.Conditions, trimmed.Status.ServiceName, trimmed.Status.MetricsServiceName = sharedConditions(pa.Status.Conditions), "", ""
 	for _, bound := range []kmap.KeyPriority{autoscaling.MinScaleAnnotation, autoscaling.MaxScaleAnnotation} {
 		if key, value, ok := bound.Get(pa.Annotations); ok {
 			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
-		}
-	}
-	return trimmed
-}
-
-func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
-	trimmed := &appsv1.Deployment{ObjectMeta: trimMeta(&d.ObjectMeta), Status: d.Status}
-	trimmed.Annotations = nil
-	trimmed.Spec.Replicas = d.Spec.Replicas
-	trimmed.Spec.ProgressDeadlineSeconds = d.Spec.ProgressDeadlineSeconds
-	trimmed.Spec.Template.Annotations = only(d.Spec.Template.Annotations, func(key string) bool { return key == autoscaling.ClassAnnotationKey })
-	trimmed.Status.Conditions = nil
-	for _, c := range d.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
 		}
 	}
 	return trimmed
@@ -86,7 +73,7 @@ func trimHPA(hpa *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.Horizont
 
 func trimRoute(route *servingv1.Route) *servingv1.Route {
 	trimmed := &servingv1.Route{
-		ObjectMeta: metav1.ObjectMeta{Namespace: route.Namespace, Name: route.Name, ResourceVersion: route.ResourceVersion, OwnerReferences: route.OwnerReferences},
+		ObjectMeta: metav1.ObjectMeta{Namespace: shared(route.Namespace), Name: route.Name, ResourceVersion: route.ResourceVersion, OwnerReferences: sharedOwners(route.OwnerReferences)},
 		Spec:       route.Spec,
 	}
 	trimmed.Annotations = only(route.Annotations, config.IsOverride)
@@ -108,8 +95,8 @@ func trimHealth(object *unstructured.Unstructured) *v1alpha1.RevisionHealth {
 
 func trimMeta(m *metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion,
-		DeletionTimestamp: m.DeletionTimestamp, OwnerReferences: m.OwnerReferences,
+		Namespace: shared(m.Namespace), Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion,
+		DeletionTimestamp: m.DeletionTimestamp, OwnerReferences: sharedOwners(m.OwnerReferences),
 		Annotations: only(m.Annotations, func(key string) bool {
 			return strings.HasPrefix(key, guard.AnnotationPrefix) || config.IsOverride(key) || key == guard.ReleaseAnnotation ||
 				key == autoscaling.ClassAnnotationKey || key == serving.RoutesAnnotationKey
@@ -123,7 +110,7 @@ func only(all map[string]string, keep func(key string) bool) (kept map[string]st
 			if kept == nil {
 				kept = map[string]string{}
 			}
-			kept[key] = value
+			kept[shared(key)] = shared(value)
 		}
 	}
 	return kept

@@ -86,14 +86,14 @@ func listsInPagesAndTrims(t *testing.T) {
 	page := func(from string) metav1.ListOptions {
 		return metav1.ListOptions{LabelSelector: "label", Limit: pageSize, Continue: from}
 	}
-	if diff := cmp.Diff([]metav1.ListOptions{page(""), page("250"), page("500")}, server.lists); diff != "" {
+	if diff := cmp.Diff([]metav1.ListOptions{page(""), page("100"), page("200")}, server.lists); diff != "" {
 		t.Errorf("lists (-want +got):\n%s", diff)
 	}
 	server.watcher.Add(crashedPod("watched"))
 	for range server.total + 1 {
 		<-added
 	}
-	for _, name := range []string{"pod-500", "watched"} {
+	for _, name := range []string{"pod-200", "watched"} {
 		pod := Find[*Pod](informer, "ns", name)
 		if pod == nil || pod.Owner() != (Owner{"ns", "app-00001", "uid"}) || pod.Failures[0].Cause != failure.CrashLoop {
 			t.Fatalf("%s is cached as %+v", name, pod)
@@ -117,7 +117,7 @@ func TestAPodThatOnlyHasARevisionsLabelsIsNotItsPod(t *testing.T) {
 
 func TestATrimmedDeploymentKeepsOnlyWhatIsRead(t *testing.T) {
 	want := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: "d", UID: "uid", OwnerReferences: []metav1.OwnerReference{{UID: "revision"}}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "d", UID: "uid", OwnerReferences: []metav1.OwnerReference{{UID: "revision"}}},
 		Spec:       appsv1.DeploymentSpec{Replicas: ptr.To[int32](2), ProgressDeadlineSeconds: ptr.To[int32](60)},
 		Status: appsv1.DeploymentStatus{
 			Replicas: 3, UpdatedReplicas: 1, ReadyReplicas: 2,
@@ -131,7 +131,11 @@ func TestATrimmedDeploymentKeepsOnlyWhatIsRead(t *testing.T) {
 	full.Spec.Template.Annotations["other"] = "x"
 	full.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app"}}
 	full.Status.Conditions = append(full.Status.Conditions, appsv1.DeploymentCondition{Type: appsv1.DeploymentAvailable})
-	if diff := cmp.Diff(want, trimDeployment(trimDeployment(full))); diff != "" {
+	informer := cache.NewSharedIndexInformer(nil, nil, 0, nil)
+	if err := informer.GetStore().Add(trimDeployment(full)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, Find[*appsv1.Deployment](informer, "ns", "d")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
