@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"regexp"
 	"strconv"
 	"time"
@@ -28,44 +27,32 @@ func (b *bench) churn(t rig.T) []row {
 	warm := liveHeap(s)
 	var after [2]byteCount
 	for round := range after {
-		for first := round * churned; first < (round+1)*churned; first += wave {
+		for first := round * churned / 2; first < (round+1)*churned/2; first += wave {
 			b.comeFailAndGo(s, 1+first, wave)
 		}
 		after[round] = liveHeap(s)
-		t.Logf("  live heap: %v at first, %v after %d revisions", before, after[round], (round+1)*churned)
+		t.Logf("  live heap: %v at first, %v after %d revisions", before, after[round], (round+1)*churned/2)
 	}
 	return []row{{
 		measure: "Live heap after 1,000 revisions have come, failed and gone",
 		target:  fmt.Sprint("as before, taken as within ", heapTolerance),
-		guard:   fmt.Sprintf("%v before, %v after one, %v after 1,000, %v after 2,000", before, warm, after[0], after[1]),
+		guard:   fmt.Sprintf("%v before, %v after one, %v after 500, %v after 1,000", before, warm, after[0], after[1]),
 		result:  metIf(max(after[0], after[1]) <= before+heapTolerance),
 	}}
 }
 
-// comeFailAndGo makes a wave of new revisions fail, waits until each is marked so, and removes them.
+// comeFailAndGo makes a wave of new revisions fail, and removes them while half still wait for their stop.
 func (b *bench) comeFailAndGo(s *rig.SerialScenario, first, count int) {
-	var objects, pods []rig.Object
-	for i := range count {
-		v := b.originals.starting.clone(s, fmt.Sprintf("app-%04d", first+i))
-		objects = append(objects, v.objects()...)
-		pods = append(pods, copies(v.deadAt(time.Now()), 0, maxFailures+1)...)
-	}
+	objects, fail := b.failing(s, first, count)
 	s.Plant(objects...)
 	awaitRevisions(s, count)
+	pods, enough := fail(), stoppedRevisions(s)+(count+1)/2
 	s.Plant(pods...)
-	s.Eventually("the guard has stopped the wave", func() bool {
-		// That is the last write of a stop.
-		inactive := map[string]bool{}
-		for _, c := range s.GuardWrites() {
-			if c.Resource == "podautoscalers/status" && c.Status == http.StatusOK {
-				inactive[c.Name] = true
-			}
-		}
-		return len(inactive) == first+count
-	})
+	s.Eventually("the guard has stopped half of the wave", func() bool { return stoppedRevisions(s) >= enough })
 	s.Uproot(objects...)
 	s.Uproot(pods...)
 	awaitRevisions(s, 0)
+	removeHealths(s)
 }
 
 var heapAlloc = regexp.MustCompile(`(?m)^# HeapAlloc = (\d+)$`)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -11,10 +12,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/dynamic"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
@@ -93,17 +98,41 @@ func (b *bench) still(t rig.T) *rig.SerialScenario {
 	s := b.cluster.Serial(lasting{t})
 	s.Stop(rig.ControllerManager, rig.Scheduler, rig.Controller, rig.Autoscaler, rig.AutoscalerHPA, rig.Activator)
 	s.Play(rig.Untouched())
-	t.Cleanup(s.Guard(0).Stop)
+	t.Cleanup(func() {
+		s.Guard(0).Stop()
+		s.InterceptAll(nil)
+		removeHealths(s)
+	})
 	return s
+}
+
+func healthClient(s *rig.SerialScenario, namespace string) dynamic.ResourceInterface {
+	return dynamic.NewForConfigOrDie(s.RESTConfig).Resource(v1alpha1.Resource).Namespace(namespace)
+}
+
+func healthsIn(s *rig.SerialScenario, namespace string) []unstructured.Unstructured {
+	list, err := healthClient(s, namespace).List(context.Background(), metav1.ListOptions{})
+	s.Must(err)
+	return list.Items
+}
+
+// removeHealths does the work of the garbage collector, which does not run in a still scenario.
+func removeHealths(s *rig.SerialScenario) {
+	for namespace := range sets.New(each(healthsIn(s, metav1.NamespaceAll), func(h unstructured.Unstructured) string { return h.GetNamespace() })...) {
+		s.Must(healthClient(s, namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	}
 }
 
 var uidPattern = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // clone gives a service of another name. Its UIDs are new, and refer to each other as before.
 func (o original) clone(s *rig.SerialScenario, name string) *service {
-	prefix := string(uuid.NewUUID())[:8]
-	text := strings.NewReplacer(originalName, name, o.namespace, s.Namespace).Replace(o.text)
-	text = uidPattern.ReplaceAllStringFunc(text, func(uid string) string { return prefix + uid[len(prefix):] })
+	return o.renamed(s, s.Namespace, name, string(uuid.NewUUID())[:8])
+}
+
+func (o original) renamed(s *rig.SerialScenario, namespace, name, uidPrefix string) *service {
+	text := strings.NewReplacer(originalName, name, o.namespace, namespace).Replace(o.text)
+	text = uidPattern.ReplaceAllStringFunc(text, func(uid string) string { return uidPrefix + uid[len(uidPrefix):] })
 	var v service
 	s.Must(json.Unmarshal([]byte(text), &v))
 	return &v
@@ -135,4 +164,30 @@ func (v *service) deadAt(at time.Time) *corev1.Pod {
 		pod.ManagedFields[i].Time = &stamp
 	}
 	return pod
+}
+
+// failing gives new revisions, and for each enough pods that were rejected just now to stop it.
+func (b *bench) failing(s *rig.SerialScenario, first, count int) (objects []rig.Object, pods func() []rig.Object) {
+	services := make([]*service, count)
+	for i := range services {
+		services[i] = b.originals.starting.clone(s, fmt.Sprintf("app-%04d", first+i))
+		objects = append(objects, services[i].objects()...)
+	}
+	return objects, func() (dead []rig.Object) {
+		for _, v := range services {
+			dead = append(dead, copies(v.deadAt(time.Now()), 0, maxFailures+1)...)
+		}
+		return dead
+	}
+}
+
+// stoppedRevisions counts those of the scenario that have had the last write of a stop.
+func stoppedRevisions(s *rig.SerialScenario) int {
+	inactive := sets.New[string]()
+	for _, c := range s.GuardWrites() {
+		if c.Resource == "podautoscalers/status" && c.Status == http.StatusOK {
+			inactive.Insert(c.Name)
+		}
+	}
+	return inactive.Len()
 }

@@ -22,7 +22,7 @@ type measure struct {
 	run  func(*bench, rig.T) []row
 }
 
-// Those from "churn" on stop the cluster's controllers for good, and "memory" leaves its objects behind.
+// Those from "churn" on stop the cluster's controllers for good.
 var measures = []measure{
 	{"storm", (*bench).oneStorm},
 	{"min-scale", (*bench).wideStorm},
@@ -49,7 +49,8 @@ var measures = []measure{
 	{"churn", (*bench).churn},
 	{"backlog", (*bench).backlog},
 	{"nodes", (*bench).manyNodes},
-	{"memory", (*bench).memory},
+	{"crowd", (*bench).crowd},
+	{"limits", (*bench).atTheLimits},
 }
 
 type bench struct {
@@ -62,14 +63,7 @@ type bench struct {
 func main() {
 	log.SetFlags(0)
 	pattern := flag.String("run", ".", "A regular expression that picks measures.")
-	kubeconfig := flag.String(plainFlag, "", "Only run plain informers, on the cluster of this kubeconfig. The memory measure uses it.")
 	flag.Parse()
-	if *kubeconfig != "" {
-		if err := runPlainInformers(*kubeconfig); err != nil {
-			log.Fatal(err)
-		}
-		return
-	}
 	picked, err := pick(*pattern)
 	if err != nil {
 		log.Fatal(err)

@@ -20,6 +20,7 @@ const (
 	nodesMemoryTarget = 20 * mebibyte
 	// imagesPerNode is the most that a kubelet reports by default.
 	labelsPerNode, imagesPerNode = 30, 50
+	nodeDomain, instanceLabel    = ".region-1.compute.example.com", "cloud.example.com/instance"
 )
 
 // cloudNode is as large as a cloud provider's. Its managedFields are the API server's own.
@@ -57,14 +58,14 @@ func cloudNode(s *rig.SerialScenario) *corev1.Node {
 func (b *bench) manyNodes(t rig.T) []row {
 	s := b.still(t)
 	s.EnforceQuarantine()
-	without := typicalStart(t, s, 0)
+	without := highestPeak(t, s)
 
 	original := cloudNode(s)
 	nodes := make([]rig.Object, fleetNodes)
 	for i := range nodes {
 		node := *original
-		node.Name, node.UID, node.Labels = fmt.Sprintf("ip-10-0-%d-%d.region-1.compute.example.com", i/250, i%250), uuid.NewUUID(), maps.Clone(original.Labels)
-		node.Labels[corev1.LabelHostname], node.Labels["cloud.example.com/instance"] = node.Name, string(node.UID)
+		node.Name, node.UID, node.Labels = fmt.Sprintf("ip-10-0-%d-%d%s", i/250, i%250, nodeDomain), uuid.NewUUID(), maps.Clone(original.Labels)
+		node.Labels[corev1.LabelHostname], node.Labels[instanceLabel] = node.Name, string(node.UID)
 		nodes[i] = &node
 	}
 	// The copies share their conditions, so this is a heartbeat of each.
@@ -80,7 +81,7 @@ func (b *bench) manyNodes(t rig.T) []row {
 	}
 	beat()
 	defer s.Uproot(nodes...)
-	with := typicalStart(t, s, 0)
+	with := highestPeak(t, s)
 
 	g := s.Guard(0)
 	g.Restart()
@@ -95,12 +96,12 @@ func (b *bench) manyNodes(t rig.T) []row {
 
 	text, err := json.Marshal(nodes[0])
 	s.Must(err)
-	peak := max(with.peak, beaten)
+	peak := max(with, beaten)
 	return []row{{
 		measure: fmt.Sprintf("Growth of peak resident memory with 5,000 nodes of %.0f KB", float64(len(text))/1000),
 		target:  nodesMemoryTarget.String(),
-		guard:   fmt.Sprintf("%v (%v against %v)", peak-without.peak, peak, without.peak),
-		result:  metIf(peak-without.peak <= nodesMemoryTarget),
+		guard:   fmt.Sprintf("%v (%v against %v)", peak-without, peak, without),
+		result:  metIf(peak-without <= nodesMemoryTarget),
 	}, {
 		measure: "API requests while each of those nodes sends a heartbeat", target: "none but watches and the lease",
 		guard: fmt.Sprint(others, " others"), result: metIf(others == 0),

@@ -26,7 +26,7 @@ func TestMedianOfAnEvenCountDoesNotFlatter(t *testing.T) {
 }
 
 func TestABadPatternSaysWhatIsWrong(t *testing.T) {
-	for pattern, want := range map[string]string{"(": "no regular expression", "memroy": `"memory"`} {
+	for pattern, want := range map[string]string{"(": "no regular expression", "limtis": `"limits"`} {
 		if _, err := pick(pattern); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("pick(%q) = %v, want an error with %s", pattern, err, want)
 		}

@@ -50,6 +50,8 @@ type Verdict struct {
 	Delay time.Duration
 	// Status, unless zero, is the answer, and the API server never sees the call.
 	Status int
+	// Serve comes next. It answers in the API server's place, or returns false and may have changed the request.
+	Serve func(http.ResponseWriter, *http.Request) bool
 	// After runs when the API server has answered, before the guard hears of it.
 	After func()
 }

@@ -86,6 +86,10 @@ func (p *proxy) serve(replica int, w http.ResponseWriter, request *http.Request)
 		refuse(w, call, verdict.Status)
 		return
 	}
+	if verdict.Serve != nil && verdict.Serve(w, request) {
+		p.locked(func() { call.Status = http.StatusOK })
+		return
+	}
 
 	if call.Resource == "configmaps" {
 		request.Header.Del("Accept-Encoding")
