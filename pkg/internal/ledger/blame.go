@@ -81,10 +81,11 @@ func (l *Ledger) steered(pod *failure.Pod) bool {
 }
 
 // forgiveRejection takes the latest rejection out of the count, or a repeat if no other is left.
+// A pod can be rejected after its admission too. If the next made up for that, a storm would never end.
 func (l *Ledger) forgiveRejection() {
 	var first, repeat *[]time.Time
 	later := func(a, b *[]time.Time) *[]time.Time {
-		if len(timesAfter(*b, l.cleared)) > 0 && (a == nil || (*b)[len(*b)-1].After((*a)[len(*a)-1])) {
+		if len(timesAfter(*b, Latest(l.cleared, l.admittedFailed))) > 0 && (a == nil || (*b)[len(*b)-1].After((*a)[len(*a)-1])) {
 			return b
 		}
 		return a

@@ -47,6 +47,11 @@ func TestBlameAndForgiveness(t *testing.T) {
 		"a repeat is forgiven last":                  {func(l *Ledger) { rejected(l, "n1", 9, 11); admit(l, "b", seen(12)) }, 13, 1, 1, "n1"},
 		"a pod from the first list forgives nothing": {func(l *Ledger) { admit(l, "b", Sighting{Now: at(11)}) }, 12, 1, 0, "n1"},
 		"a clean slate leaves the blame":             {func(l *Ledger) { l.Clear(at(11)) }, 12, 0, 0, "n1"},
+		"a pod that is rejected after its admission is not forgiven": {func(l *Ledger) {
+			admit(l, "b", seen(11))
+			l.Observe(dead("b", failure.OutOfCPU, 12), seen(12))
+			admit(l, "c", seen(13))
+		}, 14, 1, 0, "n1"},
 		"a stored failure blames its node": {func(l *Ledger) {
 			l.Recall([]guard.Tally{{Cause: failure.OutOfCPU, Node: "n2", First: at(5), Last: at(5)}})
 		}, 12, 1, 0, "n1n2"},

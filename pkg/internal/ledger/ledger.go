@@ -51,6 +51,8 @@ type Ledger struct {
 	served []Spell
 	// blamed has the latest nodes that were to blame for a failure, the least recent first.
 	blamed []guard.Tally
+	// admittedFailed is when a pod that a node had admitted last ended in a failure.
+	admittedFailed time.Time
 	// missteered is when a steered pod was last seen to have no node to go to.
 	missteered time.Time
 	// output is that of the latest exit.
@@ -154,6 +156,9 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	}
 	if known, ok := l.live[pod.UID]; ok {
 		e.born = known.born
+		if known.Admitted && len(pod.Failures) > 0 {
+			l.admittedFailed = s.Now
+		}
 		l.endSpell(known, s.Now, pod.Deleting)
 		for _, exit := range known.exits {
 			// A pod that is being deleted shows no exit, so one that is known came before.
