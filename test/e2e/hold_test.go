@@ -229,14 +229,14 @@ func TestPodsThatAStopIsStillDrainingDoNotStopItAgain(t *testing.T) {
 	rev := s.Service("app").Deploy(noRetry, rig.MinScale(2), rig.Setting("max-restarts", "2"))
 	waitStopped(rev, "CrashLoop")
 	rev.WaitAtZero()
-	before := len(rev.History().Replicas)
 
 	s.Play(rig.Healthy())
 	rev.Release()
+	released := time.Now()
 	rev.WaitReadyPods(2)
 	waitRecovered(rev)
-	if since := rev.History().Replicas[before:]; slices.Contains(since, 0) {
-		t.Errorf("After the release the replicas went through %v", since)
+	if slices.ContainsFunc(s.GuardWrites(), func(c rig.Call) bool { return storesHold(c) && c.Time.After(released) }) {
+		t.Errorf("It was held again: %+v", rev.History())
 	}
 }
 

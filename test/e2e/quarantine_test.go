@@ -180,7 +180,7 @@ func TestQuarantineNeedsItsAddOnAndItsMode(t *testing.T) {
 
 	// Without the add-on, enforce is a dry run.
 	s.SetConfig(map[string]string{"node-quarantine": "enforce", "stable-after": "10m"})
-	rev := threeServices(s, "app")[0]
+	threeServices(s, "app")
 	bad.WaitEvent("WouldQuarantine")
 	plugin(t, s.Scenario, "nodes").prints(bad.Name+" dry-run", "would be taken out until")
 	s.Eventually("the ConfigMap has a warning", func() bool {
@@ -190,9 +190,13 @@ func TestQuarantineNeedsItsAddOnAndItsMode(t *testing.T) {
 		t.Fatalf("A dry run patched %v", patches)
 	}
 
+	// The guard takes a moment to notice the add-on, and then acts on the next rejection.
 	s.ApplyQuarantineAddOn()
-	bad.WaitQuarantined()
-	plugin(t, s.Scenario, "why", rev.Name).prints("Node: " + bad.Name + " was taken out until")
+	s.Eventually("a rejection has the node quarantined", func() bool {
+		s.Service("later").Deploy().WaitSettled()
+		return bad.Quarantined()
+	})
+	plugin(t, s.Scenario, "why", "app0").prints("Node: " + bad.Name + " was taken out until")
 	mustBindTheGuardToItsOwnTaint(t, s, bad)
 	own, err := s.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(t.Context(), guard.Component, metav1.GetOptions{})
 	s.Must(err)

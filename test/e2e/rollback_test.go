@@ -115,7 +115,7 @@ func TestCoreRollbackOfALoop(t *testing.T) {
 			generation := r.service.Get().Generation
 			spoil(r.newer, tc.fault)
 			r.waitRolledBack()
-			waitFailing(s, r.newer, cause, "Rolled back to "+r.older.Name, "release "+r.newer.Name)
+			waitFailing(s, r.newer, cause, "Rolled back to "+r.older.Name, "deploy a fix")
 			s.Eventually("the Service is told", func() bool {
 				ready := r.service.Get().Status.GetCondition(apis.ConditionReady)
 				return ready.Reason == "RevisionFailed" && strings.Contains(ready.Message, "Rolled back to "+r.older.Name) &&
