@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -141,6 +142,9 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 	if w.selection, err = w.client.FindRelease(ctx, namespace, name); err != nil {
 		return err
 	}
+	if err := w.client.CheckReleaseRights(ctx, namespace); err != nil {
+		return err
+	}
 	return w.client.Follow(ctx, namespace, w.selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
 		switch l, err := w.look(ctx); {
 		case err != nil && (w.last == nil || ctx.Err() != nil || apierrs.IsForbidden(err)):
@@ -165,13 +169,18 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 // look judges only what was read whole, since a pod that was missed may have failed.
 func (w *waiter) look(ctx context.Context) (look, error) {
 	w.client.ClearNotes()
-	g := w.client.Guard(ctx, w.selection.Namespace)
+	var g cluster.Guard
+	var beside sync.WaitGroup
+	beside.Go(func() { g = w.client.Guard(ctx, w.selection.Namespace) })
 	release, err := w.client.ReadRelease(ctx, w.selection)
+	beside.Wait()
 	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal}
 	switch {
 	case apierrs.IsNotFound(err):
 		l.Outcome = outcomeDeleted
 	case err != nil || w.client.Missed() != nil:
+		// The error tells what the notes would.
+		defer w.client.ClearNotes()
 		return l, cmp.Or(err, w.client.Missed())
 	case release.Subject == nil:
 		w.gate, l.Verdict = w.gate.JudgeMissing(l.refusal != "", l.at)
