@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -109,7 +110,7 @@ spec:
 func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	s.Nodes[1].Cordon()
 	// A stop that was under way at the healing could delete a pod as it turns Ready.
-	allowRetries := withholdRetries(s.Scenario)
+	withholdRetries(s.Scenario)
 	capped := s.Service("capped").Submit(rig.MinScale(2), rig.MaxScale(9), rig.Class(autoscaling.HPA), noRetry)
 	retrying := s.Service("retrying").Submit(rig.MinScale(1), rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "9m"))
 	s.Service("recovered").Play(rig.OutOfCPU())
@@ -129,7 +130,13 @@ func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	recovered.WaitAtZero()
 
 	s.Heal()
-	allowRetries()
+	// The node's admission of the others' pods is news, which would retry these two whatever their delay.
+	s.Intercept(func(c rig.Call) rig.Verdict {
+		if (c.Name == capped.Name || c.Name == stopped.Name) && c.Resource == "revisionhealths" && strings.Contains(string(c.Body), `"state":"retrying"`) {
+			return rig.Verdict{Status: http.StatusServiceUnavailable}
+		}
+		return rig.Verdict{}
+	})
 	waitRecovered(recovered)
 	retrying.WaitReadyPods(1)
 	retrying.WaitState(guard.StateRetrying)

@@ -63,7 +63,8 @@ func viewerOf(t *testing.T, s *rig.Scenario) string {
 func TestWaitPassesAGoodReleaseAndFailsTheNext(t *testing.T) {
 	s := cluster.Parallel(t)
 	viewer, service := viewerOf(t, s), s.Service("app")
-	first := service.Submit()
+	// A scale to zero would be a change, and each change is read.
+	first := service.Submit(rig.MinScale(1))
 	g := startGate(t, s, "app", "--stable", "15s", "--kubeconfig", viewer, "--log-http", "--request-timeout", "5s").exits(0, "app-00001", "is stable")
 	if ready := first.Condition("Ready").LastTransitionTime.Inner; time.Since(ready.Time) < 15*time.Second {
 		t.Errorf("It passed, though the revision turned Ready only at %v", ready)
