@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"gomodules.xyz/jsonpatch/v2"
@@ -78,7 +79,7 @@ func controlledByReplicaSet(pod *corev1.Pod) bool {
 }
 
 func gate(pod *corev1.Pod, now time.Time) []jsonpatch.Operation {
-	gates := append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: guard.SchedulingGate})
+	gates := slices.Concat(pod.Spec.SchedulingGates, []corev1.PodSchedulingGate{{Name: guard.SchedulingGate}})
 	return []jsonpatch.Operation{
 		jsonpatch.NewOperation("add", "/spec/schedulingGates", gates),
 		jsonpatch.NewOperation("add", "/metadata/generateName", pacing.GatedNamePrefix(pod, now)),
