@@ -30,7 +30,7 @@ var wrongConfigs = map[string]string{
 	configHead + "data:\n  mode: off":                         "mode: the value is a boolean",
 	configHead + "data:\n  mode:":                             `mode: bad value ""`,
 	configHead + "data:\n  excluded-namespaces: [a, b]":       "the value is a list or a map",
-	configHead + "data:\n  mode: enforce\n  mode: dry-run":    `line 7: key "mode" already set`,
+	configHead + "data:\n  mode: enforce\n  mode: dry-run":    `line 7, which begins "mode: dry-run": it has the key "mode" twice`,
 	configHead + "data:\nmode: dry-run":                       `unknown field "mode"`,
 	configHead + "binaryData:\n  mode: ZHJ5LXJ1bg==":          "does not read binaryData",
 	configHead + "  labels: {version: 2}":                     "the API server would refuse",

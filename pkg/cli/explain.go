@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/serving/pkg/apis/serving"
@@ -42,16 +40,55 @@ type explanation struct {
 	Blame     failure.Blame `json:"blame"`
 	Message   string        `json:"message"`
 	Hint      string        `json:"hint"`
-	// Object is the kind of a workload that cannot create pods. It is empty for a pod.
+	// Object is the kind of a workload whose conditions tell of the failure. It is empty for a pod.
 	Object string `json:"object,omitempty"`
+	lastOutput
+}
+
+func (e *explanation) title() string {
+	if e.Object == "" {
+		return cmp.Or(e.Name, "-")
+	}
+	return strings.ToLower(e.Object) + "/" + e.Name
 }
 
 type dumpedPod struct {
 	diagnosis.Pod
 	// family is shared by the pods of one revision, or of any other one owner.
-	family string
-	// workload is set if this stands for the pods that a Deployment or ReplicaSet cannot create.
-	workload *appsv1.Deployment
+	family   string
+	revision string
+	// removed is set for a pod that was deleted before it was ever Ready, and gone once that is its story.
+	removed *removedPod
+	gone    bool
+	// object is the kind of a workload that stands for its pods, and verdict what its conditions say.
+	object  string
+	verdict failure.Verdict
+}
+
+type removedPod struct {
+	failure.Removal
+	// pod is judged as it stood before.
+	pod      diagnosis.Pod
+	deadline time.Duration
+}
+
+func dump(pod *corev1.Pod) dumpedPod {
+	dumped := dumpedPod{Pod: diagnosis.Inspect(pod), family: familyOf(pod), revision: pod.Labels[serving.RevisionLabelKey]}
+	if completed(pod) && dumped.Vague() {
+		dumped.Failures = nil
+	}
+	if removal, ok := failure.RemovalOf(pod); ok {
+		dumped.removed = &removedPod{removal, diagnosis.Inspect(removal.Before), failure.ProgressDeadline(pod)}
+	}
+	return dumped
+}
+
+// target is what the commands of a hint are to look at.
+func (p *dumpedPod) target() failure.Pods {
+	if p.object != "" {
+		return failure.Pods{Namespace: p.Namespace, Revision: p.revision, Gone: true}
+	}
+	return failure.Pods{Namespace: p.Namespace, Revision: p.revision, Name: p.Name, Gone: p.gone}
 }
 
 func (p *plugin) explainCommand() *cobra.Command {
@@ -59,13 +96,14 @@ func (p *plugin) explainCommand() *cobra.Command {
 		Use:   "explain -f FILE",
 		Short: "Tell what happened to the pods in a file, with no cluster",
 		Long: "Tell what happened to the pods in a file of YAML or JSON, of up to 1 GiB. It needs no cluster.\n\n" +
-			"Events in the same file make some causes more precise, and show which pods are stuck. A Deployment\n" +
-			"or ReplicaSet that cannot create pods is told too. Other kinds are passed over.",
+			"Events in the same file make some causes more precise, and show which pods are stuck. Where no\n" +
+			"pod tells, the conditions of a Revision, Service or Deployment do. Other kinds are passed over.",
 		Example: p.examples("A file from a bug report", "explain -f pods.yaml") +
-			"\n\n  # The pods of a namespace, with their Events\n  kubectl get pods,deployments,events -o json | " + p.name + " explain -f -",
+			"\n\n  # The pods of a namespace, with their Events\n  kubectl get pods,revisions,deployments,events -o json | " + p.name + " explain -f -",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	output, file := outputFlag(cmd), fileFlag(cmd, "The file of pods")
+	showOutput := showOutputFlag(cmd, output)
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if *file == "" {
 			return usageError(cmd, errors.New("name the file with -f, or pass -f - for standard input"))
@@ -75,7 +113,7 @@ func (p *plugin) explainCommand() *cobra.Command {
 	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
 		var r explainReport
 		err := file.read(cmd, "kubectl get pods -o yaml", func(input io.Reader) (err error) {
-			r, err = explain(input)
+			r, err = explain(input, showOutput())
 			return err
 		})
 		if err != nil {
@@ -93,34 +131,30 @@ func (r explainReport) nothingFound() string {
 	if len(r.otherKinds) == 0 {
 		return "there are no pods in the input"
 	}
-	return "there are no pods in the input, only objects of kind " + failure.Printable(strings.Join(sets.List(r.otherKinds), ", "), maxName)
+	return "there are no pods in the input, and no failure in its objects of kind " + failure.Printable(strings.Join(sets.List(r.otherKinds), ", "), maxName)
 }
 
-func explain(input io.Reader) (explainReport, error) {
+func explain(input io.Reader, showOutput bool) (explainReport, error) {
 	r := explainReport{otherKinds: sets.New[string]()}
-	events := diagnosis.Events{}
-	refused, refusals := sets.New[types.NamespacedName](), newRefusalEvents()
+	events, refusals, deadlines := diagnosis.Events{}, newRefusalEvents(), map[types.NamespacedName]time.Duration{}
 	err := manifest.ReadDump(input, manifest.Visitor{
 		Pod: func(pod *corev1.Pod) {
 			refusals.addPod(pod)
-			judged := diagnosis.Inspect(pod)
-			if completed(pod) && judged.Vague() {
-				judged.Failures = nil
-			}
-			r.pods = append(r.pods, dumpedPod{Pod: judged, family: cmp.Or(pod.Labels[serving.RevisionLabelKey], pod.GenerateName)})
+			r.pods = append(r.pods, dump(pod))
 		},
 		Event: func(e *corev1.Event) {
 			r.otherKinds.Insert("Event")
 			events.Add(e)
 			refusals.addEvent(e)
 		},
-		Workload: func(w *appsv1.Deployment) {
+		Workload: func(w *manifest.Workload) {
 			r.otherKinds.Insert(w.Kind)
-			key := types.NamespacedName{Namespace: w.Namespace, Name: w.Name}
-			refusals.workloads[key] = true
-			if f, failed := refusalOf(w); failed {
-				refused.Insert(key)
-				r.pods = append(r.pods, missingPods(w, f))
+			refusals.workloads[types.NamespacedName{Namespace: w.Namespace, Name: w.Name}] = true
+			if w.ProgressDeadline > 0 {
+				deadlines[types.NamespacedName{Namespace: w.Namespace, Name: w.Revision}] = w.ProgressDeadline
+			}
+			if v, failed := verdictOf(w); failed {
+				r.pods = append(r.pods, missingPods(w, v))
 			}
 		},
 		Other: func(kind string) { r.otherKinds.Insert(kind) },
@@ -128,28 +162,21 @@ func explain(input io.Reader) (explainReport, error) {
 	if err != nil {
 		return explainReport{}, err
 	}
-	// A Deployment repeats the refusal of its ReplicaSet, and is what people know by name.
-	r.pods = slices.DeleteFunc(r.pods, func(p dumpedPod) bool {
-		return p.workload != nil && slices.ContainsFunc(p.workload.OwnerReferences, func(owner metav1.OwnerReference) bool {
-			return owner.Kind == "Deployment" && refused.Has(types.NamespacedName{Namespace: p.Namespace, Name: owner.Name})
-		})
-	})
-	r.pods = append(r.pods, refusals.open()...)
+	r.pods = withVerdicts(append(r.pods, refusals.open()...), events, deadlines)
 
 	r.Items = make([]explanation, len(r.pods))
 	for i := range r.pods {
 		pod, item := &r.pods[i], &r.Items[i]
-		if pod.workload != nil {
-			item.Object = failure.Printable(pod.workload.Kind, maxName)
-		} else {
-			pod.Refine(events)
-			pod.JudgeReadiness(events)
-		}
 		item.Name, item.Namespace = failure.Printable(pod.Name, maxName), failure.Printable(pod.Namespace, maxName)
+		item.Object = failure.Printable(pod.object, maxName)
 		if tally, failed := pod.Tally(); failed {
 			tallies := []guard.Tally{tally}
 			item.Cause, item.Kind, item.Blame = tally.Cause, failure.KindOf(tally.Cause), failure.BlameOf(tally)
-			item.Message, item.Hint = failure.Describe(tallies), failure.Hint(tallies)
+			item.Message, item.Hint = failure.Describe(tallies), failure.Hint(tallies, pod.target())
+			if pod.object != "" {
+				item.Message = pod.verdict.Describe()
+			}
+			item.lastOutput = lastOutputOf(pod.Output, showOutput)
 		}
 	}
 	return r, nil
@@ -163,17 +190,21 @@ func completed(pod *corev1.Pod) bool {
 
 // likeness is what the pods of one row share.
 type likeness struct {
-	namespace, family string
-	cause             guard.Cause
-	variant           string
-	stage             diagnosis.Stage
+	namespace, family, object string
+	cause                     guard.Cause
+	variant                   string
+	stage                     diagnosis.Stage
 }
 
 type podGroup struct {
 	first   explanation
+	target  failure.Pods
 	wait    *diagnosis.Wait
 	size    int
 	tallies []guard.Tally
+	// output is the first that any of its pods has, and outputOf names that pod.
+	output   lastOutput
+	outputOf string
 }
 
 // groups are in the order of their first pods.
@@ -181,17 +212,20 @@ func (r explainReport) groups() (groups []*podGroup) {
 	index := map[likeness]*podGroup{}
 	for i := range r.pods {
 		pod := &r.pods[i]
-		key := likeness{namespace: pod.Namespace, family: pod.family, cause: r.Items[i].Cause}
+		key := likeness{namespace: pod.Namespace, family: pod.family, object: pod.object, cause: r.Items[i].Cause}
 		tally, failed := pod.Tally()
 		if key.variant = tally.Variant; !failed && pod.Wait != nil {
 			key.stage = pod.Wait.Stage
 		}
 		group := index[key]
 		if group == nil {
-			group = &podGroup{first: r.Items[i], wait: pod.Wait}
+			group = &podGroup{first: r.Items[i], target: pod.target(), wait: pod.Wait}
 			index[key], groups = group, append(groups, group)
 		}
 		group.size++
+		if group.output == (lastOutput{}) {
+			group.output, group.outputOf = r.Items[i].lastOutput, r.Items[i].title()
+		}
 		if failed {
 			group.tallies = append(group.tallies, tally)
 		}
@@ -206,20 +240,23 @@ func (r explainReport) draw(page *screen.Page) {
 	rows := [][]screen.Cell{screen.Cells("NAMESPACE", "FIRST POD", "PODS", "CAUSE", "BLAME", "WHAT HAPPENED")}
 	var fixes [][]screen.Cell
 	told := map[string]bool{}
-	for _, g := range r.groups() {
-		topic, what, hint := string(g.first.Cause), failure.Describe(g.tallies), failure.Hint(g.tallies)
+	groups := r.groups()
+	for _, g := range groups {
+		topic, what, hint := string(g.first.Cause), failure.Describe(g.tallies), failure.Hint(g.tallies, g.target)
 		switch {
+		case g.first.Object != "":
+			what = g.first.Message
 		case topic != "":
 		case g.wait != nil:
 			topic, what, hint = string(g.wait.Stage), "no failure; waiting ("+string(g.wait.Stage)+"): "+g.wait.Detail, g.wait.Hint()
 		default:
 			what = "no failure"
 		}
-		name, size := g.first.Name, g.size
+		size := g.size
 		if g.first.Object != "" {
-			name, size = strings.ToLower(g.first.Object)+"/"+name, 0
+			size = 0
 		}
-		row := screen.Cells(g.first.Namespace, name, strconv.Itoa(size), string(g.first.Cause), string(g.first.Blame), what)
+		row := screen.Cells(g.first.Namespace, g.first.title(), strconv.Itoa(size), string(g.first.Cause), string(g.first.Blame), what)
 		row[3].Style = screen.Yellow
 		rows = append(rows, row)
 		if hint != "" && !told[hint] {
@@ -230,5 +267,8 @@ func (r explainReport) draw(page *screen.Page) {
 	if len(fixes) > 0 {
 		page.Heading("What to do")
 		page.Table(indent, fixes)
+	}
+	for _, g := range groups {
+		g.output.drawOutput(page, g.outputOf)
 	}
 }

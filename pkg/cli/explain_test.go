@@ -64,7 +64,7 @@ func TestExplainTellsOfAWorkloadThatCannotCreatePods(t *testing.T) {
 }
 
 func TestExplainSaysWhatItCannotJudge(t *testing.T) {
-	offline(t, "kind: Service\n---\nkind: Deployment\n---\nkind: Event", "explain", "-f", "-").ok("only objects of kind Deployment, Event, Service")
+	offline(t, "kind: Service\n---\nkind: Deployment\n---\nkind: Event", "explain", "-f", "-").ok("no failure in its objects of kind Deployment, Event, Service")
 	offline(t, `{"kind":"Service"}`+healthyPod, "explain", "-f", "-").ok("!warning")
 	offline(t, `{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[{"cells":["a","0/2","OutOfcpu"]}]}`, "explain", "-f", "-").
 		fails("it is a Table", "kubectl get pods -o json")
@@ -124,7 +124,7 @@ func TestExplainReadsAStatusByItself(t *testing.T) {
 
 func TestExplainNamesAPastedCommand(t *testing.T) {
 	for _, prompt := range []string{"$ kubectl", "[root@node ~]# kubectl", `PS C:\> oc`, "kubectl"} {
-		offline(t, prompt+" get pod a -o json\n"+healthyPod, "explain", "-f", "-").fails("begins with a shell command")
+		offline(t, prompt+" get pod a -o json\n"+healthyPod, "explain", "-f", "-").fails("at line 1, which begins", "get pod a")
 	}
 	offline(t, "# kubectl get pod a -o yaml\nkind: Pod\nstatus: {phase: Failed}", "explain", "-f", "-").ok("PodFailed")
 }
@@ -182,7 +182,7 @@ func BenchmarkExplain(b *testing.B) {
 				b.SetBytes(int64(len(dump)))
 				b.ReportAllocs()
 				for b.Loop() {
-					if r, err := explain(bytes.NewReader(dump)); err != nil || len(r.Items) != n {
+					if r, err := explain(bytes.NewReader(dump), false); err != nil || len(r.Items) != n {
 						b.Fatal(len(r.Items), err)
 					}
 				}

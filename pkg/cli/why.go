@@ -56,9 +56,11 @@ type story struct {
 	// Debug says how to look into it, where a stop has removed its pods.
 	Debug string `json:"debug,omitempty"`
 
+	lastOutput
+
 	// otherHints are the fixes for the causes behind the lead.
 	otherHints []string
-	// ready is Serving's verdict. Its message is never shown: it can quote what a container wrote.
+	// ready is Serving's verdict. Its message is not shown whole: it can quote what a container wrote.
 	ready *apis.Condition
 }
 
@@ -102,8 +104,9 @@ func (p *plugin) whyCommand() *cobra.Command {
 		},
 	}
 	output := outputFlag(cmd)
+	showOutput := showOutputFlag(cmd, output)
 	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {
-		r, err := p.why(cmd.Context(), args[0])
+		r, err := p.why(cmd.Context(), args[0], showOutput())
 		if err != nil {
 			return err
 		}
@@ -112,7 +115,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
+func (p *plugin) why(ctx context.Context, name string, showOutput bool) (whyReport, error) {
 	namespace, err := p.open()
 	if err != nil {
 		return whyReport{}, err
@@ -144,6 +147,7 @@ func (p *plugin) why(ctx context.Context, name string) (whyReport, error) {
 			}
 		}
 		s := p.storyOf(rev, g)
+		s.addLastWords(rev, showOutput)
 		if i > 0 && s.State == guard.StateHealthy && len(s.Waiting) == 0 {
 			if r.untold++; s.LastDay != nil {
 				r.untoldFailed++
@@ -182,12 +186,27 @@ func (p *plugin) storyOf(r *diagnosis.Revision, g cluster.Guard) story {
 	return s
 }
 
+// addLastWords adds what a container wrote last, and Knative's own verdict where the guard has none.
+func (s *story) addLastWords(r *diagnosis.Revision, showOutput bool) {
+	var knative failure.Verdict
+	if s.ready.IsFalse() {
+		knative = failure.InspectCondition(s.Name, s.ready.Reason, s.ready.Message)
+		if pods := r.PodsLeft(); s.Message == "" && knative.Explained() {
+			pods.Gone = len(r.Pods) == 0
+			s.Message, s.Hint = knative.Describe(), knative.Hint(pods)
+		}
+	}
+	if s.Message != "" {
+		s.lastOutput = lastOutputOf(cmp.Or(r.Snapshot.Pods.Output, knative.Output), showOutput)
+	}
+}
+
 // debugAdvice says how to look into a revision whose pods a stop has removed.
 func (p *plugin) debugAdvice(r *diagnosis.Revision) string {
 	const keepPods = "the annotation " + guard.AnnotationPrefix + "mode=dry-run on the template"
 	name, namespace := r.Revision.Name, r.Revision.Namespace
 	switch {
-	case r.PodsLeft() != failure.PodsGone:
+	case !r.PodsLeft().Gone:
 		return ""
 	case r.DrawsTraffic():
 		return fmt.Sprintf("For the last output of a container that crashed, run: kubectl describe revision %s -n %s. "+

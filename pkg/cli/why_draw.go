@@ -39,6 +39,7 @@ func (r whyReport) draw(page *screen.Page) {
 		page.Line(s.headline()...)
 		page.Line()
 		page.Table(indent, rows)
+		s.drawOutput(page, s.Name)
 		s.drawTimeline(page, r.now)
 		s.drawActions(page, r.now)
 		s.drawWaiting(page, r.now)

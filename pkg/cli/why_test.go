@@ -69,7 +69,7 @@ func TestWhyExplainsPodsThatWait(t *testing.T) {
 		want   string
 	}{
 		"gated":   {"", pending, nil, "Scheduling for 5m"},
-		"volume":  {"n", pending, []string{"FailedAttachVolume"}, "What: about FailedAttachVolume Fix: Check the volume's claim"},
+		"volume":  {"n", pending, []string{"FailedAttachVolume"}, "What: about FailedAttachVolume Fix: Check that no other node holds the volume"},
 		"sandbox": {"n", pending, []string{"FailedMount", "FailedCreatePodSandBox"}, "Sandbox for 5m"},
 		"past":    {"n", pending, []string{"FailedMount", "Pulling"}, "Starting for 5m"},
 		"init":    {"n", corev1.PodStatus{Phase: corev1.PodPending, InitContainerStatuses: running}, nil, "still running: init container app"},

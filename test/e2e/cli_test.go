@@ -94,7 +94,7 @@ func TestPluginExplainsWhatTheGuardLeavesAlone(t *testing.T) {
 		explain.Stdin = strings.NewReader(s.Kubectl("get", "pods,events,revisions", "-o", format))
 		runPlugin(t, explain).prints("CrashLoop", "ProbeFailed", "VolumeUnavailable").omits(secret)
 	}
-	for format, cause := range map[string]string{"describe": "kubectl describe", "get": "a table"} {
+	for format, cause := range map[string]string{"describe": `line 1, which begins "Name:`, "get": `line 1, which begins "NAME`} {
 		explain := s.Command(t.Context(), pluginTool, "explain", "-f", "-")
 		explain.Stdin = strings.NewReader(s.Kubectl(format, "pods"))
 		runPlugin(t, explain).failsInOneLine(cause, "kubectl get pods -o yaml")

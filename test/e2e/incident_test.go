@@ -69,7 +69,7 @@ func TestIncidentRebootDaemonLeavesNodesCordoned(t *testing.T) {
 	rev.WaitEvent("PodsFailing")
 	rev.Annotate(serving.RevisionPreservedAnnotationKey, "true")
 	// Other tests cordon nodes too, and a message names only the first few.
-	waitFailing(s, rev, "NodesCordoned", "cannot be scheduled", "were unschedulable", "kubectl uncordon", " are cordoned")
+	waitFailing(s, rev, "NodesCordoned", "cannot be scheduled", "were unschedulable", "uncordon the nodes", " are cordoned")
 	// Serving now ignores min-scale, so its autoscaler may have left fewer than four.
 	s.Eventually("the message counts the pods that wait", func() bool {
 		return strings.HasPrefix(rev.Condition(guard.ConditionPodsHealthy).Message, fmt.Sprint(len(rev.Pods()), " pod"))

@@ -104,7 +104,7 @@ var table = []row{{
 	cause: PodFailed, kind: Permanent, blame: BlameUnknown, effect: Ends, vague: true,
 	meaning: "The pod finished for any other reason, or for none. A Deployment's pod never ends by itself, so phase `Succeeded` is a failure too: an evicted pod whose containers exit with 0 can end so.",
 	fact:    "{pods} ended unexpectedly{on nodes}{detail}",
-	hint:    "Run {events} to see what happened, and read the kubelet's log on {node}",
+	hint:    "Read the kubelet's log on {node}, and the pod's Events{with events}",
 }, {
 	cause: Disrupted, kind: Benign, blame: BlameNone, effect: Ends,
 	meaning: "The pod was drained, preempted, lost with its node, stopped by a node's shutdown, refused by a kubelet that restarted after it had run, or ended after its deletion began, as in a scale-down.",
@@ -119,12 +119,12 @@ var table = []row{{
 	cause: CrashLoop, kind: Permanent, blame: BlameUnknown, effect: Restarts, vague: true,
 	meaning: "A container exited for any other reason, even with code 0, or an init container failed. The program may be broken, or something that it needs may be down.",
 	fact:    "{containers} exited {times}{detail}",
-	hint:    "{read output}. The program may be broken, or something that it needs, such as its database, may be down",
+	hint:    "The pod's status does not say why the program exited. {read output}",
 }, {
 	cause: ContainerCannotRun, kind: Permanent, blame: BlameUnknown, effect: Restarts, vague: true,
 	meaning: "The runtime could not create or start a container (`StartError`, `ContainerCannotRun`, `RunContainerError`, `CreateContainerError`, `PreCreateHookError`, `PreStartHookError`), `runAsNonRoot` refused its user, or the kernel could not execute its command. It is only shown until the container has restarted.",
 	fact:    "{containers} failed to start {times}{detail}",
-	hint:    "Check the container's command, mounts and user; {events} shows the runtime's error. If they are right, check the runtime and drivers on {node}",
+	hint:    "Check the container's command, mounts and user. If they are right, check the runtime and drivers on {node}. Read the runtime's error{with events}",
 }, {
 	cause: ProbeFailed, kind: Permanent, blame: BlameUnknown, effect: Restarts,
 	meaning: "The kubelet restarted a container that failed its liveness or startup probe. Only an Event tells this from a crash, so it shows as `CrashLoop` if the Event is lost.",
@@ -144,7 +144,7 @@ var table = []row{{
 	cause: ImagePullFailed, kind: Transient, blame: BlameWorkload, effect: Blocks,
 	meaning: "The kubelet cannot get an image, for a reason such as `ErrImagePull`, `ImagePullBackOff`, `InvalidImageName`, `ErrImageNeverPull` or `SignatureValidationFailed`. It keeps trying, so a registry's outage passes by itself.",
 	fact:    "{pods} cannot pull an image{detail}",
-	hint:    "Check {image}, the imagePullSecrets, and that the node can reach the registry; {events} shows the registry's answer",
+	hint:    "Check {image}, the imagePullSecrets, and that the node can reach the registry. Read the registry's answer{with events}",
 }, {
 	cause: ConfigMissing, kind: Transient, blame: BlameWorkload, effect: Blocks,
 	meaning: "The kubelet cannot build a container's configuration (`CreateContainerConfigError`), mostly because a Secret, a ConfigMap or one of their keys is missing.",
@@ -159,7 +159,7 @@ var table = []row{{
 	cause: NodesCordoned, kind: Transient, blame: BlameCluster, effect: Blocks,
 	meaning: "No node fits the pod, and some are cordoned: often by a drain that never finished. The message keeps the scheduler's whole tally, since the other nodes may be full.",
 	fact:    "{pods} cannot be scheduled while nodes are cordoned{detail}",
-	hint:    uncordon,
+	hint:    uncordon + listCordoned,
 }, {
 	cause: PodCreationRefused, kind: Transient, blame: BlameCluster, effect: Blocks,
 	meaning: "The API server refuses to create the pods, and the Deployment says `ReplicaFailure=True`. `explain` also gives this cause to a Deployment whose ReplicaSet is refused.",
@@ -169,7 +169,7 @@ var table = []row{{
 	cause: VolumeUnavailable, kind: Transient, blame: BlameUnknown, effect: Blocks,
 	meaning: "The pod has no container yet, and its Events say that a volume cannot be attached or mounted.",
 	fact:    "{pods} cannot mount a volume{detail}",
-	hint:    "Check the volume's claim with kubectl describe pvc, that no other node holds the volume, and that its CSI driver runs on {node}",
+	hint:    "Check that no other node holds the volume, and that its CSI driver runs on {node}. Check its claim{with claims}",
 }, {
 	cause: SandboxFailed, kind: Transient, blame: BlameNode, effect: Blocks,
 	meaning: "The pod's Events say that the node cannot give it a sandbox or a network, or that its sandbox keeps dying, which restarts its containers.",
@@ -177,7 +177,7 @@ var table = []row{{
 	hint:    "Check the container runtime and the network plugin (CNI) on {node}, and cordon the node if that lasts",
 }, {
 	cause: NeverReady, kind: Transient, blame: BlameWorkload, effect: Blocks,
-	meaning: "The pod's containers have run for half of the revision's progress deadline, on top of what their startup probes and initial delays allow, and the pod has never been Ready.",
+	meaning: "The pod's containers have run for half of the revision's progress deadline, on top of what their startup probes and initial delays allow, and the pod has never been Ready. `explain` also gives this cause where the progress deadline has passed.",
 	fact:    "{pods have} started but not turned Ready{detail}",
 	hint:    "Check the port and path of the container's readinessProbe, and what it depends on. If it is still loading, give it a startupProbe or a longer serving.knative.dev/progress-deadline",
 }}

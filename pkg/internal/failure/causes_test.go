@@ -87,7 +87,7 @@ func causeList() string {
 		fmt.Fprintf(&list, "\n## %s\n", headings[effect])
 		for _, r := range table {
 			if r.effect == effect {
-				fmt.Fprintf(&list, "\n### %s\n\n%s\n\n**What to do.** %s.\n", r.cause, r.meaning, Hint([]guard.Tally{{Cause: r.cause, Count: 1}}))
+				fmt.Fprintf(&list, "\n### %s\n\n%s\n\n**What to do.** %s.\n", r.cause, r.meaning, Hint([]guard.Tally{{Cause: r.cause, Count: 1}}, shop))
 				listVariants(&list, r.cause)
 			}
 		}
@@ -115,7 +115,7 @@ func listVariants(list *strings.Builder, cause guard.Cause) {
 		} else if v.containers != nil {
 			example = v.containers[0]
 		}
-		hint := Hint([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1, Detail: containerDetail(example)}})
+		hint := Hint([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1, Detail: containerDetail(example)}}, shop)
 		fmt.Fprintf(list, "| %s | %s | %s | %s |\n", v.name, strings.Join(signs, "; and "), v.blame, escaped(hint))
 	}
 }

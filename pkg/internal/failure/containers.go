@@ -70,7 +70,7 @@ func lastExit(p *corev1.Pod, status *corev1.ContainerStatus, isInit bool) (Failu
 	exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 	backingOff := status.State.Waiting != nil && status.State.Waiting.Reason == reasonBackOff
 	if !backingOff {
-		if exit == nil && (status.RestartCount <= 0 || status.State.Running == nil) {
+		if exit == nil && (!restartedUnseen(status) || rebooted(p, status)) {
 			return Failure{}, false
 		}
 		if exit != nil && lostByNode(exit) {
@@ -106,6 +106,19 @@ func lastExit(p *corev1.Pod, status *corev1.ContainerStatus, isInit bool) (Failu
 		f.Effect, f.Exit = Blocks, 0
 	}
 	return f, true
+}
+
+// restartedUnseen reports whether a container runs again, with no word of how its last run ended.
+func restartedUnseen(status *corev1.ContainerStatus) bool {
+	return status.RestartCount > 0 && status.State.Running != nil && status.LastTerminationState.Terminated == nil
+}
+
+// rebooted reports whether such a restart is best put down to a runtime that lost its containers.
+// Only a container that restarts again and again, alone, and is not ready is taken to crash.
+func rebooted(p *corev1.Pod, status *corev1.ContainerStatus) bool {
+	return status.RestartCount == 1 || status.Ready || slices.ContainsFunc(p.Status.ContainerStatuses, func(other corev1.ContainerStatus) bool {
+		return other.Name != status.Name && restartedUnseen(&other)
+	})
 }
 
 // lostByNode reports whether an exit is made up: by a kubelet that cannot find the container, or by

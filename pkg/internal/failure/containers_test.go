@@ -42,6 +42,9 @@ func TestLivePodFailures(t *testing.T) {
 		{"being killed by its kubelet", pod(container(app, 0, crash(), none), disrupted("TerminationByKubelet", lowDisk, 19)), nil},
 		{"a container that the kubelet lost did not crash", pod(container(app, 1, lost(), lost())), nil},
 		{"nor did one that went down with its node", pod(container(app, 1, running(90), exited("Unknown", 255, 80))), nil},
+		{"nor one that a reboot left with no last state", pod(container(app, 1, running(90), none)), nil},
+		{"nor all of them after a second reboot", pod(container(app, 2, running(90), none), container(queueProxy, 2, running(90), none)), nil},
+		{"nor one that is ready again", pod(container(app, 4, running(90), none), func(p *corev1.Pod) { p.Status.ContainerStatuses[0].Ready = true }), nil},
 		{"an init container that came good", pod(initContainer(2, exited("Completed", 0, 30), crash())), nil},
 		{"an init container that runs again in a new sandbox", pod(initContainer(1, running(40), exited("Completed", 0, 30))), nil},
 

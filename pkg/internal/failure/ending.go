@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
@@ -35,15 +36,27 @@ var shortages = map[string]guard.Cause{
 func ending(p *corev1.Pod) Failure {
 	f := Failure{Effect: Ends, At: finishTime(p)}
 	f.Cause, f.Detail = statedCause(p)
-	switch {
-	case f.Cause != Disrupted && endedByDeletion(p, f):
-		f.Cause, f.Detail = Disrupted, "deleted"
-	case Rejection(f.Cause) && (everStarted(p) || rejectedLate(p)):
-		return readmission(f)
+	if f.Cause != Disrupted && endedByDeletion(p, f) {
+		f.Cause, f.Detail = Disrupted, deletedDetail
 	}
 	v := match(f.Cause, evidence{pod: p, message: reasonPrefix + p.Status.Reason + " " + cmp.Or(p.Status.Message, disruptionMessage(p))})
 	f.Variant = v.name
+	if Rejection(f.Cause) && (everStarted(p) || rejectedLate(p) && !AfterAdmission(f.Variant)) {
+		return readmission(f)
+	}
 	f.ByNode = Rejection(f.Cause) && (f.Cause != NodeAdmissionFailed || v.unprovoked)
+	return f
+}
+
+// AfterAdmission reports whether a variant is the one rejection that a kubelet gives a pod that it has
+// admitted: it learns that a volume cannot be attached only once it has waited for it.
+func AfterAdmission(variant string) bool { return variant == attachLimit }
+
+// OnceAdmitted judges the end of a pod that was seen admitted, which a rejection wipes from its status.
+func (f Failure) OnceAdmitted(wasReady bool) Failure {
+	if Rejection(f.Cause) && (wasReady || !AfterAdmission(f.Variant)) {
+		return readmission(f)
+	}
 	return f
 }
 
@@ -51,6 +64,7 @@ const (
 	// reasonPrefix marks a pod's reason as evidence. A message can quote names that a tenant chose.
 	reasonPrefix    = "reason="
 	restartedDetail = "its kubelet restarted"
+	deletedDetail   = "deleted"
 
 	longerThanClocksDrift = 5 * time.Minute
 )
@@ -174,15 +188,14 @@ func endedByDeletion(p *corev1.Pod, f Failure) bool {
 		// the kubelet's final delete can move deletionTimestamp past their exits.
 		return true
 	}
-	began := p.DeletionTimestamp.Time
-	if grace := p.DeletionGracePeriodSeconds; grace != nil {
-		if *grace == 0 {
-			// The API server gives no grace to a pod that it knows to have finished.
-			return false
-		}
-		began = began.Add(-time.Duration(*grace) * time.Second)
-	}
-	return plausible(p, f.At).After(began)
+	// The API server gives no grace to a pod that it knows to have finished.
+	return !graceless(p) && plausible(p, f.At).After(deletionBegan(p))
+}
+
+func graceless(p *corev1.Pod) bool { return ptr.Deref(p.DeletionGracePeriodSeconds, -1) == 0 }
+
+func deletionBegan(p *corev1.Pod) time.Time {
+	return p.DeletionTimestamp.Add(-time.Duration(ptr.Deref(p.DeletionGracePeriodSeconds, 0)) * time.Second)
 }
 
 // finishTime is the last moment that the kubelet tells of. A rejected pod has only a start time,

@@ -122,7 +122,7 @@ func TestFailureIsDatedByWhenItHappened(t *testing.T) {
 		{"a fast clock is bounded by the last status write", pod(evicted, exit(4000), written("status", 2), written("status", 61), written("", 900)), 61},
 		{"so is a restart", pod(exit(4000), written("status", 61)), 61},
 		{"a start error is not from 1970", pod(container(app, 1, backOff(), startError(""))), 20},
-		{"an exit that was collected is dated by the restart", pod(container(app, 1, running(44), none)), 44},
+		{"an exit that was collected is dated by the restart", pod(container(app, 2, running(44), none)), 44},
 		{"a block, by when the pod stopped being Ready", pod(unready(7), container(app, 0, waiting("ErrImagePull", ""), none)), 7},
 	}
 	for _, test := range tests {

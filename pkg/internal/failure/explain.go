@@ -40,7 +40,7 @@ func Describe(tallies []guard.Tally) string {
 	var clauses, rest []string
 	length := 0
 	for _, s := range summarize(tallies) {
-		clause := s.fill(rowOf(s.cause).fact)
+		clause := s.fill(cmp.Or(s.variant.fact, rowOf(s.cause).fact))
 		if length += len(clause); length <= fullClauses || len(clauses) == 0 {
 			clauses = append(clauses, clause)
 		} else {
@@ -53,29 +53,20 @@ func Describe(tallies []guard.Tally) string {
 	return Printable(strings.Join(clauses, "; "), maxDescription)
 }
 
-// Presence says whether a user can still look at the pods that failed.
-type Presence uint8
-
-const (
-	// PodsPresent is the default.
-	PodsPresent Presence = iota
-	// PodsGone is for a stop that has removed the pods. A hint then names no command that needs one.
-	PodsGone
-)
-
-// Hint says how to fix the lead cause, in a sentence or two with no final full stop.
-func Hint(tallies []guard.Tally, pods ...Presence) string {
+// Hint says how to fix the lead cause, in a sentence or two with no final full stop. A command comes
+// last, so that no punctuation is pasted with it.
+func Hint(tallies []guard.Tally, pods Pods) string {
 	if all := summarize(tallies); len(all) > 0 {
-		all[0].gone = slices.Contains(pods, PodsGone)
+		all[0].pods = pods
 		return all[0].fill(all[0].variant.hint)
 	}
 	return ""
 }
 
 // HintAfterDescription is Hint without the figures that Describe gives.
-func HintAfterDescription(tallies []guard.Tally, pods ...Presence) string {
+func HintAfterDescription(tallies []guard.Tally, pods Pods) string {
 	if all := summarize(tallies); len(all) > 0 {
-		all[0].gone = slices.Contains(pods, PodsGone)
+		all[0].pods = pods
 		return all[0].fill(strings.ReplaceAll(all[0].variant.hint, "{node detail}", ""))
 	}
 	return ""
@@ -108,7 +99,7 @@ type summary struct {
 	byNode      map[string]int64
 	// latest is the tally whose detail is shown.
 	latest guard.Tally
-	gone   bool
+	pods   Pods
 }
 
 // summarize sums tallies by cause and variant, the lead first. The order of the tallies does not matter.

@@ -95,17 +95,17 @@ func TestHintNamesTheFix(t *testing.T) {
 		{from(failed("Evicted", "The node was low on resource: memory. ")), []string{"(resources.requests.memory) and find what fills node-7$"}},
 		{tally(ProbeFailed, "node-7", 1, ""), []string{"raise its requests", "timeout"}},
 		{tally(InotifyExhausted, "node-7", 1, ""), []string{"fs.inotify.max_user_watches", "max_user_instances on node-7", "disk is not full"}},
-		{tally(NodesCordoned, "", 1, ""), []string{"reboot daemon", "PodDisruptionBudget", "kubectl uncordon"}},
+		{tally(NodesCordoned, "", 1, ""), []string{"reboot daemon", "PodDisruptionBudget", "uncordon the nodes"}},
 	}
 	for _, test := range tests {
-		got := Hint([]guard.Tally{tally(Disrupted, "other", 9, ""), test.tally})
+		got := Hint([]guard.Tally{tally(Disrupted, "other", 9, ""), test.tally}, shop)
 		for _, want := range test.want {
 			if !strings.Contains(got+"$", want) {
 				t.Errorf("Hint(%s) = %q, want %q in it", test.tally.Cause, got, want)
 			}
 		}
 	}
-	if got := Hint(nil); got != "" {
+	if got := Hint(nil, shop); got != "" {
 		t.Errorf("Hint(nil) = %q", got)
 	}
 }
@@ -113,7 +113,7 @@ func TestHintNamesTheFix(t *testing.T) {
 func TestEveryCauseReadsWell(t *testing.T) {
 	for _, cause := range Causes() {
 		for _, one := range []guard.Tally{tally(cause, "", 1, ""), tally(cause, "node-7", 1, "fact"), tally(cause, "", 2, "fact")} {
-			for _, text := range []string{Describe([]guard.Tally{one}), Hint([]guard.Tally{one})} {
+			for _, text := range []string{Describe([]guard.Tally{one}), Hint([]guard.Tally{one}, shop)} {
 				if text == "" || strings.HasSuffix(text, ".") || containsAny(text, "{", "()", "  ", " ,", "1 pods", "1 times", "%!") {
 					t.Errorf("%+v reads %q", one, text)
 				}
@@ -130,7 +130,7 @@ func TestForgedTalliesGiveBoundedLines(t *testing.T) {
 		for node := range 10 {
 			tallies = append(tallies, tally(cause, fmt.Sprint(node, nasty), math.MaxInt32, nasty))
 		}
-		checkLine(t, Hint(tallies), maxHint)
+		checkLine(t, Hint(tallies, shop), maxHint)
 		all = append(all, tallies...)
 	}
 	got := Describe(all)
@@ -155,15 +155,15 @@ func TestCordonedNodes(t *testing.T) {
 
 func TestNoHintNeedsAPodThatIsGone(t *testing.T) {
 	for _, cause := range Causes() {
-		if got := factAndFix([]guard.Tally{tally(cause, "node-7", 1, "")}, PodsGone); containsAny(got, "kubectl logs", "describe pod", "kubectl exec") {
+		if got := factAndFix([]guard.Tally{tally(cause, "node-7", 1, "")}, shopGone); containsAny(got, "kubectl logs", "describe pod", "kubectl exec") {
 			t.Errorf("%s: %s", cause, got)
 		}
 	}
-	if got := Hint([]guard.Tally{tally(CrashLoop, "", 1, "")}, PodsGone); !strings.Contains(got, "Ready condition (kn revision describe NAME -v)") {
+	if got := Hint([]guard.Tally{tally(CrashLoop, "", 1, "")}, shopGone); !strings.Contains(got, "Ready condition with: kubectl describe revision shop-00001 -n retail") {
 		t.Errorf("a crash's hint does not say where its output is: %s", got)
 	}
 }
 
-func factAndFix(tallies []guard.Tally, pods ...Presence) string {
-	return Describe(tallies) + ". " + HintAfterDescription(tallies, pods...)
+func factAndFix(tallies []guard.Tally, pods Pods) string {
+	return Describe(tallies) + ". " + HintAfterDescription(tallies, pods)
 }

@@ -89,6 +89,9 @@ type Placement struct {
 // Gated reports whether the pod waits at the guard's gate.
 func (p *Pod) Gated() bool { return p.Placement != nil && p.Placement.Gated }
 
+// Preparing reports whether the pod has a node, and may still lack its volumes.
+func (p *Pod) Preparing() bool { return p.Start != nil && p.Start.Step == Preparing }
+
 // Unschedulable reports whether the scheduler has found no node for the pod.
 func (p *Pod) Unschedulable() bool {
 	return len(p.Failures) > 0 && (p.Failures[0].Cause == Unschedulable || p.Failures[0].Cause == NodesCordoned)
@@ -110,7 +113,7 @@ type Pod struct {
 	// Start is set while a pod with no failure is on its way to Ready.
 	Start *Start
 
-	// Output is set while a container of a pod that has not finished has a last exit.
+	// Output is set while a container has a last exit, and for a pod that ended with no other reason.
 	Output *Output
 
 	// FailsRevision is true if Serving marks the revision failed when it reads this pod.

@@ -166,3 +166,8 @@ func healthy() *corev1.Pod {
 	return pod(ready(5), written("status", 5), initContainer(0, exited("Completed", 0, 2), none),
 		container(queueProxy, 0, running(3), none), container(app, 0, running(3), none))
 }
+
+var (
+	shop     = Pods{Namespace: "retail", Revision: "shop-00001"}
+	shopGone = Pods{Namespace: "retail", Revision: "shop-00001", Gone: true}
+)

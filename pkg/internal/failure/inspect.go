@@ -28,6 +28,9 @@ func Inspect(p *corev1.Pod) Pod {
 	}
 	if pod.Finished {
 		pod.Failures = []Failure{ending(p)}
+		if pod.Failures[0].Cause == PodFailed {
+			pod.Output = finalOutput(p)
+		}
 	} else {
 		pod.Admitted = !p.Status.StartTime.IsZero()
 		pod.Ready, pod.WasReady, pod.ReadySince = readiness(p)

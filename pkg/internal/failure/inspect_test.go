@@ -76,7 +76,7 @@ func TestNothingThatAContainerWroteIsKept(t *testing.T) {
 			got := Inspect(p)
 			f := Refine(got.Failures[0], events)
 			tallies := told(f)
-			if text := fmt.Sprint(got, f, Describe(tallies), Hint(tallies)); strings.Contains(text, secret) {
+			if text := fmt.Sprint(got, f, Describe(tallies), Hint(tallies, shop)); strings.Contains(text, secret) {
 				t.Errorf("a container's output got out: %s", text)
 			}
 		}
@@ -154,7 +154,7 @@ func FuzzInspect(f *testing.F) {
 			checkLine(t, failure.Detail, MaxDetail)
 			tallies := []guard.Tally{{Cause: failure.Cause, Variant: failure.Variant, Node: failure.Node, Count: 2, Detail: failure.Detail}}
 			checkLine(t, Describe(tallies), maxDescription)
-			checkLine(t, Hint(tallies), maxHint)
+			checkLine(t, Hint(tallies, shop), maxHint)
 		}
 	})
 }

@@ -21,29 +21,32 @@ var containerName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 // phrases fills the placeholders of the table's facts and hints. Those that may come out empty
 // bring their own leading space. Tallies come from an annotation, so none of their text is trusted.
 var phrases = map[string]func(*summary) string{
-	"{pods}":          func(s *summary) string { return s.plural("1 pod", "%d pods") },
-	"{pods were}":     func(s *summary) string { return s.plural("1 pod was", "%d pods were") },
-	"{times}":         func(s *summary) string { return s.plural("once", "%d times") },
-	"{containers}":    (*summary).containers,
-	"{span}":          (*summary).span,
-	"{nodes}":         func(s *summary) string { return cmp.Or(s.nodes(), "the node") },
-	"{on nodes}":      func(s *summary) string { return around(" on ", s.nodes(), "") },
-	"{node}":          func(s *summary) string { return cmp.Or(s.node(), "the node") },
-	"{detail}":        (*summary).attributedDetail,
-	"{node detail}":   func(s *summary) string { return around(" (", s.detail(), ")") },
-	"{allowance}":     (*summary).allowance,
-	"{storage limit}": (*summary).storageSetting,
-	"{memory limit}":  func(s *summary) string { return s.limitSetting("memory", s.injector().memory) },
-	"{defaults}":      (*summary).defaults,
-	"{pods have}":     func(s *summary) string { return s.plural("1 pod has", "%d pods have") },
-	"{no sandbox}":    (*summary).noSandbox,
-	"{container}":     func(s *summary) string { return cmp.Or(containerDetail(s.container()), "the container") },
-	"{injected}":      (*summary).injected,
-	"{image}":         (*summary).image,
-	"{request}":       (*summary).request,
-	"{events}":        func(s *summary) string { return s.unlessGone("kubectl describe pod", "kubectl get events") },
-	"{read output}":   (*summary).readOutput,
-	"{thresholds}":    (*summary).thresholds,
+	"{pods}":            func(s *summary) string { return s.plural("1 pod", "%d pods") },
+	"{pods were}":       func(s *summary) string { return s.plural("1 pod was", "%d pods were") },
+	"{times}":           func(s *summary) string { return s.plural("once", "%d times") },
+	"{containers}":      (*summary).containers,
+	"{span}":            (*summary).span,
+	"{nodes}":           func(s *summary) string { return cmp.Or(s.nodes(), "the node") },
+	"{on nodes}":        func(s *summary) string { return around(" on ", s.nodes(), "") },
+	"{node}":            func(s *summary) string { return cmp.Or(s.node(), "the node") },
+	"{detail}":          (*summary).attributedDetail,
+	"{node detail}":     func(s *summary) string { return around(" (", s.detail(), ")") },
+	"{allowance}":       (*summary).allowance,
+	"{storage limit}":   (*summary).storageSetting,
+	"{memory limit}":    func(s *summary) string { return s.limitSetting("memory", s.injector().memory) },
+	"{defaults}":        (*summary).defaults,
+	"{pods have}":       func(s *summary) string { return s.plural("1 pod has", "%d pods have") },
+	"{no sandbox}":      (*summary).noSandbox,
+	"{container}":       func(s *summary) string { return cmp.Or(containerDetail(s.container()), "the container") },
+	"{injected}":        (*summary).injected,
+	"{image}":           (*summary).image,
+	"{request}":         (*summary).request,
+	"{with events}":     func(s *summary) string { return s.pods.WithEvents() },
+	"{with claims}":     func(s *summary) string { return " with: kubectl describe pvc" + s.pods.inNamespace() },
+	"{with conditions}": func(s *summary) string { return s.pods.withConditions() },
+	"{if injected}":     (*summary).ifInjected,
+	"{read output}":     (*summary).readOutput,
+	"{thresholds}":      (*summary).thresholds,
 }
 
 func (s *summary) fill(template string) string {
@@ -57,16 +60,18 @@ func (s *summary) plural(one, many string) string {
 	return fmt.Sprintf(many, s.count)
 }
 
-func (s *summary) unlessGone(present, gone string) string {
-	if s.gone {
-		return gone
+func (s *summary) readOutput() string {
+	if s.pods.Gone {
+		return "Read the container's last output in the revision's Ready condition" + s.pods.withConditions()
 	}
-	return present
+	return "Read the container's last output" + s.pods.WithLogs(s.container(), "--previous")
 }
 
-func (s *summary) readOutput() string {
-	return "Read the container's last output " +
-		s.unlessGone("with kubectl logs --previous"+around(" -c ", s.container(), ""), "in the revision's Ready condition (kn revision describe NAME -v)")
+func (s *summary) ifInjected() string {
+	if injectorOf(s.container()) == nil {
+		return ""
+	}
+	return ". " + s.injected()
 }
 
 func (s *summary) containers() string {

@@ -47,7 +47,7 @@ func TestDetailKeepsWhatIsWrong(t *testing.T) {
 			t.Errorf("%s: Detail = %q, want %q in it", test.name, test.got.Detail, test.want)
 		}
 	}
-	if got := Hint(told(pullWithVolume("example.com/shop:v2-model"))); !strings.Contains(got, "reference of image volume model") {
+	if got := Hint(told(pullWithVolume("example.com/shop:v2-model")), shop); !strings.Contains(got, "reference of image volume model") {
 		t.Errorf("Hint() = %q", got)
 	}
 }

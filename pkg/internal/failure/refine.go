@@ -45,7 +45,8 @@ func Refine(f Failure, events []corev1.Event) Failure {
 func showsEarlierAdmission(e *corev1.Event, f Failure) bool {
 	cause, _ := kubeletVerdict(e.Reason, e.Message, false)
 	first, _, _ := occurrences(e)
-	return e.Reason == "Started" || e.InvolvedObject.FieldPath != "" || cause == f.Cause && !f.At.IsZero() && first.Sub(f.At) > longerThanClocksDrift
+	return e.Reason == "Started" || e.InvolvedObject.FieldPath != "" ||
+		cause == f.Cause && !AfterAdmission(f.Variant) && !f.At.IsZero() && first.Sub(f.At) > longerThanClocksDrift
 }
 
 // refineExit looks for what killed a container. Lack of watches outranks the probe that it broke.

@@ -24,6 +24,8 @@ type variant struct {
 	unprovoked bool
 	// gist sums the message up in our own words.
 	gist string
+	// fact replaces that of the cause, where that would not be true.
+	fact string
 	hint string
 }
 
@@ -105,6 +107,14 @@ func BlameOf(t guard.Tally) Blame { return variantOf(t.Cause, t.Variant).blame }
 func KnownVariant(t guard.Tally) string { return variantOf(t.Cause, t.Variant).name }
 
 var (
+	// No pod's status shows these, so their variants are picked by name.
+	deadlinePassed = &test{"in `explain`: a condition that says so, or a pod that was removed at the deadline", func(evidence) bool { return false }}
+	noDigest       = &test{"in `explain`: a condition that says `Unable to fetch image`, for any other reason", func(evidence) bool { return false }}
+	onlyReported   = &test{"in `explain`: a failed condition that fits no cause", func(evidence) bool { return false }}
+
+	outOfSharedMemory = &test{"an error about `/dev/shm` or shared memory, as NCCL, PyTorch, Triton and Python word it", func(e evidence) bool {
+		return lacksSharedMemory(e.message)
+	}}
 	inInjected = &test{"an [injected container](#injected-containers)", func(e evidence) bool {
 		return injectorOf(e.container) != nil
 	}}

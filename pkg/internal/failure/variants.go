@@ -7,14 +7,20 @@ const (
 	nodeRestarted  = "NodeRestarted"
 	sandboxChanged = "SandboxChanged"
 	cacheTimeout   = "CacheTimeout"
+	attachLimit    = "VolumeLimit"
+	pastDeadline   = "ProgressDeadline"
+	tagUnresolved  = "TagUnresolved"
+	unexplained    = "Unexplained"
 )
 
 const (
-	freeDisk      = "Free space on the disk of {node}, where images and containers are kept, or give the nodes larger disks or the service a smaller image"
-	rebuildImage  = "Build the image for the node's architecture, such as amd64 or arm64 (docker buildx build --platform), or select nodes by kubernetes.io/arch"
-	longerStartup = "If the program needs longer to load, raise the startupProbe's failureThreshold or periodSeconds, and serving.knative.dev/progress-deadline to match. Otherwise check the probe's port and path"
-	uncordon      = "Look for a reboot daemon or a PodDisruptionBudget that blocks a drain, then run kubectl uncordon on the nodes that are fit to use"
-	awaitCache    = "The kubelet on {node} could not read a Secret or ConfigMap from the API server in time, and it retries by itself. If that lasts, check the API server's load and the node's connection to it"
+	freeDisk          = "Free space on the disk of {node}, where images and containers are kept, or give the nodes larger disks or the service a smaller image"
+	rebuildImage      = "Build the image for the node's architecture, such as amd64 or arm64 (Docker's flag --platform), or select nodes by kubernetes.io/arch"
+	longerStartup     = "If the program needs longer to load, raise the startupProbe's failureThreshold or periodSeconds, and serving.knative.dev/progress-deadline to match. Otherwise check the probe's port and path"
+	uncordon          = "Look for a reboot daemon or a PodDisruptionBudget that blocks a drain, then uncordon the nodes that are fit to use"
+	listCordoned      = ". List the cordoned nodes with: kubectl get nodes --field-selector spec.unschedulable=true"
+	mountSharedMemory = "Mount an emptyDir with medium Memory at /dev/shm, leave room for it in resources.limits.memory, and redeploy"
+	awaitCache        = "The kubelet on {node} could not read a Secret or ConfigMap from the API server in time, and it retries by itself. If that lasts, check the API server's load and the node's connection to it"
 )
 
 // The runtime starts a sandbox as it does a container, so both fail in these ways.
@@ -52,7 +58,8 @@ var (
 	}
 )
 
-// variants has the cases of each cause. The first that fits is taken. A variant that rests on what
+// variants has the cases of each cause. The first that fits is taken, so an error's own words come
+// before an exit code or a container's name, and precise words before broad ones. A variant that rests on what
 // a container wrote keeps its cause's blame. variants_test.go has a fixture for each.
 var variants = map[guard.Cause][]variant{
 	EphemeralStorageExceeded: {{
@@ -71,17 +78,41 @@ var variants = map[guard.Cause][]variant{
 		hint: "The CPU or topology manager policy of {node} cannot place the pod's CPUs, memory and devices, and the scheduler does not know that. Lower the requests to fit one NUMA node, or relax the policy",
 	}, {
 		name: "DevicesUnhealthy", blame: BlameNode, unprovoked: true,
-		words: []string{"no healthy devices", "unhealthy devices", "unregistered device", "number of devices unavailable"},
-		hint:  "The kubelet on {node} lacks devices that it has offered. Check the device plugin and the driver there, as for a GPU, and cordon the node meanwhile",
+		words: []string{
+			"no healthy devices", "unhealthy devices", "unregistered device", "number of devices unavailable", "allocated less resources",
+			"gpu is lost", "fallen off the bus", "gpu requires reset", "unknown device:", "no such device", "driver not loaded", "driver/library version mismatch",
+			"calling nvml", "creating nvml", "initialize nvml", "device link information",
+		},
+		hint: "The kubelet on {node} lacks devices that it has offered. Check the device plugin and the driver there, as for a GPU, and cordon the node meanwhile",
+	}, {
+		// This is the plugin's own answer, and may be to what the pod asks for.
+		name: "DeviceRequestInvalid", blame: BlameUnknown, words: []string{"rpc error: code = invalidargument", "rpc error: code = outofrange"},
+		hint: "The device plugin on {node} refuses the pod's request. Check the number and kind of devices in resources.limits against what the plugin allows",
+	}, {
+		// The kubelet asks for a preference only among devices that it knows to be free, and enough.
+		name: "DevicePluginBroken", blame: BlameNode, unprovoked: true,
+		words: []string{
+			"getpreferredallocation rpc failed", "unknown device plugin", "endpoint*has been stopped", "no containers return", "failed to write checkpoint",
+			"rpc error: code = unavailable", "rpc error: code = deadlineexceeded", "rpc error: code = canceled", "rpc error: code = internal", "rpc error: code = unimplemented",
+		},
+		hint: "The device plugin on {node} fails or does not answer the kubelet. Read its log, check the driver and the devices, as for a lost GPU, and restart it. Cordon the node meanwhile",
+	}, {
+		name: "DeviceRefused", blame: BlameNode, words: []string{"allocate failed due to rpc error"},
+		hint: "The device plugin on {node} would not give the pod its devices. Read its log: if other pods get theirs, check this one's resources.limits and annotations, and otherwise cordon the node",
 	}, {
 		name: "LabelsDiffer", blame: BlameNode, unprovoked: true, words: []string{"reason=nodeaffinity", "reason=tainttoleration", "reason=invalidnodeinfo"},
 		hint: "The scheduler and the kubelet on {node} disagree about its labels or taints, as they can just after it starts. If that lasts, restart the kubelet, and cordon the node meanwhile",
 	}, {
-		name: "VolumeLimit", blame: BlameNode, unprovoked: true, words: []string{"reason=volumeattachmentlimitexceeded"},
+		name: attachLimit, blame: BlameNode, unprovoked: true, words: []string{"reason=volumeattachmentlimitexceeded"},
 		hint: "No more volumes can be attached to {node}, though its CSI driver offers more. Correct the driver's limit, or cordon the node",
 	}, {
 		name: "ShuttingDown", blame: BlameNode, unprovoked: true, words: []string{"reason=nodeshutdown"},
 		hint: "The kubelet on {node} is in a shutdown. If the node stays up, restart its kubelet, and cordon it meanwhile",
+	}},
+
+	PodFailed: {{
+		name: unexplained, blame: BlameUnknown, test: onlyReported, fact: "Knative reports a failure{detail}",
+		hint: "No pod tells more. Read Knative's own account in the conditions{with conditions}",
 	}},
 
 	Disrupted: {{
@@ -110,6 +141,25 @@ var variants = map[guard.Cause][]variant{
 		name: "MeshInit", blame: BlameCluster, containers: []string{"istio-init", "linkerd-init"},
 		hint: "{injected}. To set up iptables it needs NET_ADMIN, NET_RAW and the iptables kernel modules on {node}; or use the mesh's CNI plugin. {read output}",
 	}, {
+		name: "SharedMemoryFull", blame: BlameUnknown, test: outOfSharedMemory,
+		hint: "The container says that shared memory ran out: /dev/shm has 64Mi by default. " + mountSharedMemory + ". {read output}",
+	}, {
+		name: "GPUMemory", blame: BlameUnknown,
+		words: []string{
+			"cuda out of memory", "cuda*: out of memory", "cuda failure*out of memory", "cuda_error_out_of_memory", "hip out of memory", "torch*.outofmemoryerror",
+			"no available memory for the cache blocks", "larger than*kv cache", "less than desired gpu memory", "not enough memory to handle*tokens",
+		},
+		hint: "The container says that GPU memory ran out, which resources.limits.memory does not raise. Use a smaller model, context length or batch, or a larger GPU. {read output}",
+	}, {
+		name: "HeapFull", blame: BlameUnknown, words: []string{"java.lang.outofmemoryerror", "javascript heap out of memory"},
+		hint: "The container says that its heap is full. Raise the runtime's heap size, and {memory limit} with it. {read output}",
+	}, {
+		name: "PortTaken", blame: BlameUnknown, words: []string{"address already in use"},
+		hint: "The container says that a port is taken. A pod's containers share their ports, and Knative's queue-proxy uses 8012, 8013, 8022, 8112, 9090 and 9091. Move your own program to a free port and redeploy. {read output}",
+	}, {
+		name: "WrongPlatform", blame: BlameUnknown, words: []string{"exec format error", "cannot execute binary file"},
+		hint: "The container says that a program in it is built for another platform. " + rebuildImage + "{if injected}. {read output}",
+	}, {
 		name: "DiskFull", blame: BlameUnknown, words: []string{"no space left on device", "disk quota exceeded"},
 		hint: "The container says that a disk is full: free or enlarge the volume that it writes to, or else the disk of {node}. {read output}",
 	}, {
@@ -117,7 +167,13 @@ var variants = map[guard.Cause][]variant{
 		hint: "The run lasted as long as its startupProbe allows, so the kubelet may have ended it. " + longerStartup + ". {read output}",
 	}, {
 		name: "Killed", blame: BlameUnknown, codes: []int32{137},
-		hint: "Exit code 137 is a SIGKILL. Mostly that is an out-of-memory (OOM) kill that the runtime did not report, or a failed liveness probe. Compare the memory in use with {memory limit}, and look for a probe's kill with {events}",
+		hint: "Exit code 137 is a SIGKILL. Mostly that is an out-of-memory (OOM) kill that the runtime did not report, or a failed liveness probe. Compare the memory in use with {memory limit}, and look for a probe's kill{with events}",
+	}, {
+		name: "IllegalInstruction", blame: BlameUnknown, codes: []int32{132},
+		hint: "Exit code 132 is an illegal instruction: the program needs a CPU feature, such as AVX, that {node} lacks. Build it without that, or select newer nodes{if injected}",
+	}, {
+		name: "BusError", blame: BlameUnknown, codes: []int32{135},
+		hint: "Exit code 135 is a SIGBUS. Mostly the program outgrew its shared memory: /dev/shm has 64Mi by default. " + mountSharedMemory + ". {read output}",
 	}, {
 		name: "ModelDownload", blame: BlameUnknown, containers: []string{"storage-initializer"},
 		hint: "KServe's storage-initializer could not fetch the model. Check the storageUri, the storage credentials on the service account, and that the store can be reached before any mesh sidecar runs. {read output}",
@@ -125,26 +181,11 @@ var variants = map[guard.Cause][]variant{
 		name: "Injected", blame: BlameUnknown, test: inInjected,
 		hint: "{injected}. {read output}",
 	}, {
-		name: "WrongPlatform", blame: BlameUnknown, words: []string{"exec format error", "cannot execute binary file"},
-		hint: "The container says that a program in it is built for another platform. " + rebuildImage + ". {read output}",
-	}, {
-		name: "GPUMemory", blame: BlameUnknown, words: []string{"cuda out of memory", "cuda error: out of memory"},
-		hint: "The container says that GPU memory ran out, which resources.limits.memory does not raise. Use a smaller model or batch, or a larger GPU. {read output}",
-	}, {
-		name: "HeapFull", blame: BlameUnknown, words: []string{"java.lang.outofmemoryerror", "javascript heap out of memory"},
-		hint: "The container says that its heap is full. Raise the runtime's heap size, and resources.limits.memory with it. {read output}",
-	}, {
-		name: "PortTaken", blame: BlameUnknown, words: []string{"address already in use"},
-		hint: "The container says that a port is taken. A pod's containers share their ports, and Knative's queue-proxy uses 8012, 8013, 8022, 8112, 9090 and 9091. {read output}",
-	}, {
 		name: "BadCommand", blame: BlameUnknown, codes: []int32{126, 127},
 		hint: "A shell exits with 127 for a command or library that is missing, and with 126 for one that it cannot run. Check the command and the image. {read output}",
 	}, {
-		name: "IllegalInstruction", blame: BlameUnknown, codes: []int32{132},
-		hint: "Exit code 132 is an illegal instruction: the program needs a CPU feature, such as AVX, that {node} lacks. Build it without that, or select newer nodes",
-	}, {
 		name: "Terminated", blame: BlameUnknown, codes: []int32{143},
-		hint: "Exit code 143 is a SIGTERM. Mostly the kubelet sent it, for a failed probe or postStart hook or a new sandbox; {events} shows which",
+		hint: "Exit code 143 is a SIGTERM. Mostly the kubelet sent it, for a failed probe or postStart hook or a new sandbox. See which{with events}",
 	}, {
 		name: "Finished", blame: BlameUnknown, codes: []int32{0},
 		hint: "The program ended with no error, but a service must keep running. Check that its command starts a server on $PORT in the foreground. {read output}",
@@ -164,7 +205,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "A volume's mount on {node} has died, as when its FUSE driver is killed. Check the driver and its memory limit; only a new pod gets a new mount",
 	}, runtimeStalled, nodeExhausted, runtimeBroken, badSysctl, initDied, {
 		name: "ImageDamaged", blame: BlameNode, words: []string{"snapshot*does not exist", "content digest*not found", "failed to get image from containerd", "layer not known", "mount callback failed*input/output error"},
-		hint: "The copy of the image on {node} is damaged. Remove it there with crictl rmi, so that it is pulled again",
+		hint: "The copy of the image on {node} is damaged. Remove it there with crictl, so that it is pulled again",
 	}, {
 		name: "CPULimit", blame: BlameUnknown, words: []string{"cpu.cfs_quota_us: invalid argument", "cpu.max: invalid argument"},
 		hint: "The kernel refuses the CPU limit. Check that resources.limits.cpu is at least 10m, and no more than {node} has. If it is, upgrade the runtime there",
@@ -203,7 +244,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "Correct the container's command or the image's ENTRYPOINT and redeploy. If the file is there, its interpreter or C library is missing, or a script has CRLF line ends",
 	}, {
 		name: "NotExecutable", blame: BlameWorkload, words: []string{"exec*permission denied", "exec*is a directory", "exec*operation not permitted", "chdir to cwd"}, gist: "permission denied",
-		hint: "Make the command executable (chmod +x) and the workingDir open to the container's user, and redeploy. A file with capabilities needs them in the securityContext too",
+		hint: "Make the command executable and the workingDir open to the container's user, and redeploy. A file with capabilities needs them in the securityContext too",
 	}},
 
 	ProbeFailed: {{
@@ -250,7 +291,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "The pull timed out on {node}. Check its network and disk, raise the runtime's pull timeout or the kubelet's runtimeRequestTimeout, or make the image smaller",
 	}, {
 		name: "StoreDamaged", blame: BlameNode, words: []string{"imageinspecterror", "unexpected commit", "input/output error", "read-only file system", "layer not known", "reader from content store", "content digest*not found", "snapshot*does not exist", "snapshot*already exists"},
-		hint: "The runtime on {node} cannot read or write its images. Check its disk, remove the image there with crictl rmi, and cordon the node meanwhile",
+		hint: "The runtime on {node} cannot read or write its images. Check its disk, remove the image there with crictl, and cordon the node meanwhile",
 	}, {
 		name: "ModelImage", blame: BlameWorkload, containers: []string{"modelcar", "modelcar-init"},
 		hint: "KServe adds {container} to pull the model. Check the InferenceService's oci:// storageUri, and its imagePullSecrets",
@@ -282,6 +323,10 @@ var variants = map[guard.Cause][]variant{
 	}, {
 		name: "NotFound", blame: BlameWorkload, words: []string{"not found", "manifest unknown", "name unknown"}, gist: "not found",
 		hint: "Check {image}, and that it was pushed and not deleted since: Knative pins a container to the digest that its tag had at first. Then redeploy",
+	}, {
+		name: tagUnresolved, blame: BlameUnknown, test: noDigest, fact: "Knative cannot resolve the image's tag{detail}",
+		hint: "Knative's controller asks the registry itself, before any node does. Check the image's name, and that the controller can reach the registry and trusts its certificate. " +
+			"Or give the image by digest, or list the registry under registries-skipping-tag-resolving in config-deployment. Then redeploy",
 	}},
 
 	ConfigMissing: {{
@@ -301,7 +346,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "Another pod holds the ReadWriteOncePod claim, perhaps one of an older revision. Use a ReadWriteMany or ReadOnlyMany volume",
 	}, {
 		name: "ClaimUnbound", blame: BlameWorkload, words: []string{"persistentvolumeclaim", "available persistent volumes to bind"},
-		hint: "Create the PersistentVolumeClaim, or find out with kubectl describe pvc why it is not bound: often its StorageClass does not exist. A new node does not help",
+		hint: "Create the PersistentVolumeClaim: a new node does not help. If it exists, often its StorageClass does not. See why it is not bound{with claims}",
 	}, {
 		name: "VolumeElsewhere", blame: BlameCluster, words: []string{"volume node affinity conflict", "persistentvolume's node affinity", "no available volume zone"},
 		hint: "The volume is bound to a zone or node where the pod cannot run. Add a node in that zone, or use a StorageClass with volumeBindingMode WaitForFirstConsumer",
@@ -319,7 +364,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "The nodes can attach no more volumes, or lack the storage for a new one. Add nodes or storage, or wait for the cluster autoscaler",
 	}, {
 		name: "NodesUnfit", blame: BlameNode, words: []string{"{node.kubernetes.io/", "{node.cloudprovider.kubernetes.io/", "{node.cilium.io/", "/revision-guard:"},
-		hint: "Nodes are tainted as not ready, unreachable, under pressure or quarantined. Find out why with kubectl describe node, and mend or replace them; a toleration is no cure",
+		hint: "Nodes are tainted as not ready, unreachable, under pressure or quarantined. Mend or replace them; a toleration is no cure. Find out why with: kubectl describe nodes",
 	}, {
 		name: "Spread", blame: BlameWorkload, words: []string{"pod affinity", "anti-affinity", "topology spread", "free ports"},
 		hint: "Relax the revision's pod affinity, anti-affinity, topologySpreadConstraints or host ports and redeploy, or add nodes that meet them",
@@ -328,7 +373,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "Check the revision's nodeSelector, node affinity and tolerations against the nodes' labels and taints. If they name a node pool that is at zero, wait for the cluster autoscaler",
 	}, {
 		name: "UnnamedTaint", blame: BlameUnknown, words: []string{"untolerated taint(s)"},
-		hint: "Find the taints with kubectl describe node. Mend nodes that are not ready, under pressure or quarantined. For a pool's own taint, add a toleration (Knative's feature kubernetes.podspec-tolerations) and redeploy",
+		hint: "Mend nodes that are not ready, under pressure or quarantined. For a pool's own taint, add a toleration (Knative's feature kubernetes.podspec-tolerations) and redeploy. Find the taints with: kubectl describe nodes",
 	}, {
 		name: "NodesChanging", blame: BlameCluster, words: []string{"{tobedeletedbyclusterautoscaler", "{karpenter.sh/"},
 		hint: "The cluster autoscaler is adding or removing the nodes. Wait for it, and read its log if that lasts; a toleration is no cure",
@@ -339,10 +384,10 @@ var variants = map[guard.Cause][]variant{
 
 	NodesCordoned: {{
 		name: "OthersFull", blame: BlameCluster, words: []string{"insufficient ", "too many pods"},
-		hint: uncordon + ". The other nodes are full, so else add nodes or lower the revision's requests",
+		hint: uncordon + ". The other nodes are full, so else add nodes or lower the revision's requests" + listCordoned,
 	}, {
 		name: "OthersExcluded", blame: BlameCluster, words: []string{"didn't match", "affinity conflict"},
-		hint: uncordon + ". If those are not the nodes that the pod needs, check its nodeSelector, its affinity and its volumes' zones",
+		hint: uncordon + ". If those are not the nodes that the pod needs, check its nodeSelector, its affinity and its volumes' zones" + listCordoned,
 	}},
 
 	PodCreationRefused: {{
@@ -365,7 +410,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "Pod Security refuses the mesh's init container (istio-init or linkerd-init), which the service's securityContext cannot change. Use the mesh's CNI plugin, or lower the namespace's level",
 	}, {
 		name: "SecurityContextConstraints", blame: BlameWorkload, words: []string{"security context constraint"},
-		hint: "Remove what OpenShift refuses from the securityContext, mostly a fixed runAsUser or fsGroup, and redeploy. Or have the service account granted an SCC that allows it (oc adm policy add-scc-to-user)",
+		hint: "Remove what OpenShift refuses from the securityContext, mostly a fixed runAsUser or fsGroup, and redeploy. Or have the service account granted an SCC that allows it",
 	}, {
 		name: "PodSecurity", blame: BlameWorkload, words: []string{"violates podsecurity", "pod security policy", "podsecuritypolicy"},
 		hint: "Set the securityContext that the namespace's Pod Security rules ask for and redeploy. Knative's secure-pod-defaults, in config-features, sets most of it. If queue-proxy is named, turn that on or upgrade Knative: the service cannot change it",
@@ -450,6 +495,10 @@ var variants = map[guard.Cause][]variant{
 	}},
 
 	NeverReady: {{
+		name: pastDeadline, blame: BlameUnknown, test: deadlinePassed, fact: "the progress deadline passed before a pod turned Ready{detail}",
+		hint: "If the image or a model needs longer to download and load, raise the annotation serving.knative.dev/progress-deadline (progressDeadlineSeconds in a plain Deployment) and redeploy. " +
+			"Otherwise check that the program listens on $PORT, and its readinessProbe. See how far it got{with events}",
+	}, {
 		name: "NoAnswer", blame: BlameWorkload, containers: []string{queueProxy},
 		hint: "Check that the program listens on the port in $PORT, or set containerPort to the one that it uses, and check its readinessProbe. If it is still loading, give it a startupProbe or a longer serving.knative.dev/progress-deadline",
 	}, {

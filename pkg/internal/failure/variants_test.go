@@ -131,11 +131,30 @@ func variantCases() []variantCase {
 		{"CrashLoop Killed unknown", crashOf("storage-initializer", 137, ""), "ClusterStorageContainer"},
 		{"CrashLoop StartupOverdue unknown", startup(147, 1), "failureThreshold"},
 		{"CrashLoop StartupOverdue unknown", startup(450, 137), "failureThreshold"},
-		{"CrashLoop  unknown", startup(450, 1), "may be broken"},
+		{"CrashLoop  unknown", startup(450, 1), "does not say why"},
 		{"CrashLoop Killed unknown", startup(60, 137), "SIGKILL"},
 		{"CrashLoop Killed unknown", startup(150, 137, unready(150)), "SIGKILL"},
 		{"CrashLoop Terminated unknown", crashOf(app, 143, ""), "SIGTERM.*probe"},
 		{"CrashLoop ModelDownload unknown", crashOf("storage-initializer", 1, "NoCredentialsError"), "storageUri"},
+		{"CrashLoop SharedMemoryFull unknown", crashOf(app, 1, "write /dev/shm/ring-3: No space left on device"), "medium Memory at /dev/shm"},
+		{"CrashLoop SharedMemoryFull unknown", crashOf(app, 1, "Error while attaching to shared memory segment (size 4096)"), "/dev/shm"},
+		{"CrashLoop SharedMemoryFull unknown", crashOf(app, 137, "Failed to increase the shared memory pool size for key 'region_2'"), "/dev/shm"},
+		{"CrashLoop SharedMemoryFull unknown", crashOf(app, 1, "unable to write to file </torch_7_1>: No space left on device (28)"), "/dev/shm"},
+		{"CrashLoop SharedMemoryFull unknown", crashOf(app, 1, "  lock = _multiprocessing.SemLock(\nOSError: [Errno 28] No space left on device\n"), "/dev/shm"},
+		{"CrashLoop DiskFull unknown", crashOf(app, 1, "using /dev/shm for queues\nNo space left on device: '/models/a.bin'"), "disk"},
+		{"CrashLoop BusError unknown", crashOf(app, 135, ""), "/dev/shm"},
+		{"CrashLoop PortTaken unknown", crashOf(queueProxy, 1, "listen tcp :9090: bind: address already in use"), "Move your own program.*-c queue-proxy"},
+		{"CrashLoop WrongPlatform unknown", crashOf("daprd", 1, "starting\nhelper: exec format error"), "architecture.*Dapr adds"},
+		{"CrashLoop HeapFull unknown", crashOf("otc-container", 1, "java.lang.OutOfMemoryError"), "heap size.*OpenTelemetryCollector"},
+		{"CrashLoop IllegalInstruction unknown", crashOf("storage-initializer", 132, ""), "AVX.*KServe adds"},
+		{"CrashLoop GPUMemory unknown", crashOf(app, 137, "ValueError: No available memory for the cache blocks"), "context length"},
+		{"CrashLoop  unknown", crashOf(app, 1, "SINK is not set"), "does not say why.*kubectl logs"},
+		{"NodeAdmissionFailed DevicePluginBroken node", first(failed("UnexpectedAdmissionError", allocate+"rpc error: code = Unavailable desc = EOF")), "does not answer"},
+		{"NodeAdmissionFailed DeviceRefused node", first(failed("UnexpectedAdmissionError", allocate+"rpc error: code = Unknown desc = no")), "if other pods get theirs"},
+		{"NodeAdmissionFailed DeviceRequestInvalid unknown", first(failed("UnexpectedAdmissionError", allocate+"rpc error: code = InvalidArgument desc = no")), "resources.limits"},
+		{"NeverReady ProgressDeadline unknown", InspectCondition("a", "ProgressDeadlineExceeded", "").Failure, "deadline passed.*progress-deadline"},
+		{"ImagePullFailed TagUnresolved unknown", InspectCondition("a", "ContainerMissing", `Unable to fetch image "a/b:1": x509: unknown authority`).Failure, "x509.*registries-skipping"},
+		{"PodFailed Unexplained unknown", InspectCondition("a", "NotOwned", "It is another's").Failure, "NotOwned: It is another's.*describe revision"},
 		{"CrashLoop Injected unknown", crashOf("vault-agent-init", 1, ""), "Vault adds container vault-agent-init.*vault.hashicorp.com"},
 		{"CrashLoop WrongPlatform unknown", crashOf(app, 1, "starting\nfork/exec /bin/helper: exec format error"), "architecture.*kubectl logs"},
 		{"CrashLoop GPUMemory unknown", crashOf(app, 1, "torch.OutOfMemoryError: CUDA out of memory."), "larger GPU"},
@@ -157,8 +176,8 @@ func variantCases() []variantCase {
 		{"ContainerCannotRun RuntimeStalled node", waitOf(app, "CreateContainerError", "context deadline exceeded"), "runtime on node-7"},
 		{"ContainerCannotRun RuntimeStalled node", waitOf(app, "CreateContainerError", "Kubelet may be retrying requests that are timing out in CRI-O due to system load: name is reserved"), "system load"},
 		{"ContainerCannotRun NodeExhausted node", startOf("fork/exec /usr/bin/runc: resource temporarily unavailable"), "process IDs"},
-		{"ContainerCannotRun ImageDamaged node", waitOf(app, "CreateContainerError", "failed to create containerd container: parent snapshot sha256:1 does not exist: not found"), "crictl rmi"},
-		{"ContainerCannotRun ImageDamaged node", waitOf(app, "CreateContainerError", "failed to create containerd container: mount callback failed on /a: read /a/etc/passwd: input/output error"), "crictl rmi"},
+		{"ContainerCannotRun ImageDamaged node", waitOf(app, "CreateContainerError", "failed to create containerd container: parent snapshot sha256:1 does not exist: not found"), "with crictl"},
+		{"ContainerCannotRun ImageDamaged node", waitOf(app, "CreateContainerError", "failed to create containerd container: mount callback failed on /a: read /a/etc/passwd: input/output error"), "with crictl"},
 		{"ContainerCannotRun Cgroups node", startOf(`mounting "cgroup" to rootfs at "/sys/fs/cgroup": no such file or directory`), "cgroup driver"},
 		{"ContainerCannotRun CPULimit unknown", startOf("error setting cgroup config: write /sys/fs/cgroup/cpu/a/cpu.cfs_quota_us: invalid argument"), "limits.cpu"},
 		{"ContainerCannotRun BadSysctl workload", startOf(noSysctl), "rmem_max.*securityContext.sysctls"},
@@ -180,7 +199,7 @@ func variantCases() []variantCase {
 		{"ContainerCannotRun NoCommand workload", waitOf(app, "CreateContainerError", "failed to generate spec: no command specified"), "ENTRYPOINT"},
 		{"ContainerCannotRun CommandNotFound workload", startOf(`exec: "serve": executable file not found in $PATH`), `"serve".*command`},
 		{"ContainerCannotRun CommandNotFound workload", crashOf(app, 255, "exec /start.sh: no such file or directory\n"), "CRLF"},
-		{"ContainerCannotRun NotExecutable workload", startOf(`exec: "/start.sh": permission denied`), "chmod"},
+		{"ContainerCannotRun NotExecutable workload", startOf(`exec: "/start.sh": permission denied`), "Make the command executable"},
 
 		{"ProbeFailed Injected unknown", killOf("istio-proxy", "startup"), "control plane"},
 		{"ProbeFailed Startup unknown", killOf(app, "startup"), "failureThreshold"},
@@ -227,7 +246,7 @@ func variantCases() []variantCase {
 		{"Unschedulable NoPodSlots cluster", tallyOf(master + ", 8 Too many pods"), "maxPods"},
 		{"Unschedulable NoVolumeRoom cluster", tallyOf("9 node(s) exceed max volume count"), "no more volumes"},
 		{"Unschedulable VolumeElsewhere cluster", tallyOf("2 Insufficient cpu, 7 node(s) didn't match PersistentVolume's node affinity"), "in that zone"},
-		{"Unschedulable UnnamedTaint unknown", tallyOf("9 node(s) had untolerated taint(s)"), "describe node.*toleration"},
+		{"Unschedulable UnnamedTaint unknown", tallyOf("9 node(s) had untolerated taint(s)"), "toleration.*describe nodes"},
 		{"Unschedulable NodesChanging cluster", tallyOf("9 node(s) had untolerated taint {karpenter.sh/disrupted: }"), "no cure"},
 		{"Unschedulable  cluster", tallyOf("9 node(s) had untolerated taint {CriticalAddonsOnly: true}"), "Add nodes"},
 		{"Unschedulable NodesUnfit node", tallyOf(master + ", 8 node(s) had untolerated taint {node.kubernetes.io/disk-pressure: }"), "under pressure"},
@@ -298,7 +317,7 @@ func TestVariants(t *testing.T) {
 	for _, test := range variantCases() {
 		tallies := told(test.got)
 		got := strings.Join([]string{string(test.got.Cause), test.got.Variant, string(BlameOf(tallies[0]))}, " ")
-		if text := factAndFix(tallies); got != test.want || !regexp.MustCompile(test.words).MatchString(text) {
+		if text := factAndFix(tallies, shop); got != test.want || !regexp.MustCompile(test.words).MatchString(text) {
 			t.Errorf("got %s: %s\nwant %s: %s", got, text, test.want, test.words)
 		}
 		checkLine(t, test.got.Detail, MaxDetail)
@@ -318,7 +337,7 @@ func TestEveryVariantHasAFixtureAndReadsWell(t *testing.T) {
 			if words := strings.Join(v.words, ""); words != strings.ToLower(words) {
 				t.Errorf("%s %s has words that are not in lower case", cause, v.name)
 			}
-			text := factAndFix([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1}}, PodsGone)
+			text := factAndFix([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1}}, shopGone)
 			if strings.HasSuffix(text, ".") || containsAny(text, "{", "()", "  ", "kubectl logs", "describe pod") {
 				t.Errorf("%s %s reads: %s", cause, v.name, text)
 			}

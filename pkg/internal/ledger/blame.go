@@ -90,7 +90,7 @@ func (l *Ledger) forgiveRejection() {
 		return a
 	}
 	for key, s := range l.series {
-		if failure.Rejection(key.cause) {
+		if failure.Rejection(key.cause) && !failure.AfterAdmission(key.variant) {
 			first, repeat = later(first, &s.firsts), later(repeat, &s.repeats)
 		}
 	}

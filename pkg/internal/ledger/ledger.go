@@ -152,7 +152,11 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	if s.Witnessed && !s.Listed {
 		e.running = l.running()
 	}
+	failures := pod.Failures
 	if known, ok := l.live[pod.UID]; ok {
+		if (known.Admitted || known.wasReady) && len(failures) > 0 {
+			failures = []failure.Failure{failures[0].OnceAdmitted(known.wasReady)}
+		}
 		e.born = known.born
 		l.endSpell(known, s.Now, pod.Deleting)
 		for _, exit := range known.exits {
@@ -171,10 +175,10 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	if pod.FailsRevision {
 		l.deadFailing++
 	}
-	for _, f := range pod.Failures {
+	for _, f := range failures {
 		l.add(e, pod, f, s)
 	}
-	return pod.Failures
+	return failures
 }
 
 func (l *Ledger) running() (n int32) {

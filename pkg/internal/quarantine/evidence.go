@@ -17,7 +17,7 @@ const EvidenceLife = 10 * time.Minute
 
 // Evidence is what the guard has seen nodes do to pods. Its zero value is ready to use.
 type Evidence struct {
-	// waiting has the pods that were seen with no node, and that no kubelet has answered yet.
+	// waiting has the pods that were seen with no node, and that a kubelet may yet reject.
 	waiting map[types.UID]waitingPod
 	streaks map[string]Streak
 }
@@ -26,6 +26,7 @@ type waitingPod struct {
 	needs         *Needs
 	revision      types.UID
 	unschedulable bool
+	admitted      bool
 }
 
 // Streak is the pods that one node has rejected since it last admitted one.
@@ -38,6 +39,8 @@ type Streak struct {
 	Judged time.Time
 	Step   Step
 
+	// afterAdmission is true if the latest rejection came after one, so that the next proves nothing.
+	afterAdmission bool
 	// rejected has the latest pod of each revision.
 	rejected map[types.UID]rejectedPod
 }
@@ -59,20 +62,26 @@ type Sighting struct {
 }
 
 // Observe takes in a sighting, and reports whether it could change a verdict. A rejection is evidence
-// only if the pod was seen waiting for the scheduler, was never admitted, would have been kept away by
-// the taint, and counts agrees.
+// only if the pod was seen waiting for the scheduler, is not refused by a kubelet that restarted,
+// would have been kept away by the taint, and counts agrees.
 func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) bool) (changed bool) {
 	if !s.Admitted && !s.Finished && !s.Deleted {
 		return e.wait(s)
 	}
-	needs := e.waiting[s.UID].needs
+	pod := e.waiting[s.UID]
+	needs := pod.needs
 	delete(e.waiting, s.UID)
-	if s.JustAdmitted {
+	if s.Admitted && s.Preparing() && !s.Deleted && needs != nil {
+		e.waiting[s.UID] = waitingPod{needs: needs, revision: s.Revision, admitted: true}
+	}
+	if e.acquits(s, pod) {
 		_, changed = e.streaks[s.Node]
 		e.Forget(s.Node)
 		return changed
 	}
-	i := slices.IndexFunc(s.Failures, failure.Failure.NodeRejected)
+	i := slices.IndexFunc(s.Failures, func(f failure.Failure) bool {
+		return f.NodeRejected() && (!pod.admitted || failure.AfterAdmission(f.Variant))
+	})
 	if needs == nil || s.Node == "" || i < 0 || needs.toleratesQuarantine(s.Failures[i].Cause) || !counts(s.Failures[i].Cause) {
 		return false
 	}
@@ -83,6 +92,7 @@ func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) b
 	}
 	streak.Count++
 	streak.Cause, streak.Last = s.Failures[i].Cause, now
+	streak.afterAdmission = failure.AfterAdmission(s.Failures[i].Variant)
 	streak.rejected[s.Revision] = rejectedPod{needs, now}
 	if e.streaks == nil {
 		e.streaks = map[string]Streak{}
@@ -91,11 +101,19 @@ func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) b
 	return true
 }
 
+// acquits reports whether a pod has just got past the point at which its node rejected the last one.
+func (e *Evidence) acquits(s Sighting, before waitingPod) bool {
+	if e.streaks[s.Node].afterAdmission {
+		return (s.JustAdmitted || before.admitted) && s.Admitted && !s.Preparing() && !s.Deleting
+	}
+	return s.JustAdmitted
+}
+
 // wait notes a pod that no kubelet has answered, and reports whether it has just turned unschedulable.
 func (e *Evidence) wait(s Sighting) bool {
 	before := e.waiting[s.UID]
 	// Only the scheduler can have failed a pod that has no node.
-	pod := waitingPod{cmp.Or(s.Needs, before.needs), s.Revision, s.Needs != nil && len(s.Failures) > 0}
+	pod := waitingPod{needs: cmp.Or(s.Needs, before.needs), revision: s.Revision, unschedulable: s.Needs != nil && len(s.Failures) > 0}
 	if pod.needs == nil {
 		return false
 	}

@@ -42,14 +42,12 @@ func fix(s policy.Snapshot, record *guard.Record, causes []guard.Tally) string {
 	return hint
 }
 
-// PodsLeft says whether a hint may send the user to a pod. A stop removes those that crash, and keeps
+// PodsLeft says which pods a hint may send the user to. A stop removes those that crash, and keeps
 // some that have ended.
-func PodsLeft(s policy.Snapshot, record *guard.Record) failure.Presence {
-	if policy.PhaseOf(record) == policy.Stopped &&
-		(s.Settings.KeepFailedPods == 0 || failure.EffectOf(failure.Lead(record.Causes)) != failure.Ends) {
-		return failure.PodsGone
-	}
-	return failure.PodsPresent
+func PodsLeft(s policy.Snapshot, record *guard.Record) failure.Pods {
+	gone := policy.PhaseOf(record) == policy.Stopped &&
+		(s.Settings.KeepFailedPods == 0 || failure.EffectOf(failure.Lead(record.Causes)) != failure.Ends)
+	return failure.Pods{Namespace: s.Revision.Namespace, Revision: s.Revision.Name, Gone: gone}
 }
 
 func action(s policy.Snapshot, d policy.Decision) string {

@@ -15,7 +15,7 @@ import (
 // maxPodEvents bounds the work for one pod, however often a file repeats it and its Events.
 const maxPodEvents = 100
 
-// Pod is what is kept of a pod. Nothing that a container wrote is in it.
+// Pod is what is kept of a pod. Only its Output holds what a container wrote.
 type Pod struct {
 	failure.Pod
 	Namespace string
@@ -34,7 +34,7 @@ func Inspect(p *corev1.Pod) Pod {
 
 // Vague reports whether the pod's Events may name a cause, or a more precise one.
 func (p *Pod) Vague() bool {
-	return slices.ContainsFunc(p.Failures, failure.Failure.Vague) || p.Start != nil && p.Start.Step == failure.Preparing
+	return slices.ContainsFunc(p.Failures, failure.Failure.Vague) || p.Preparing()
 }
 
 // Refine takes in what the pod's Events add.

@@ -75,7 +75,7 @@ func (r *Revision) judge(now time.Time) {
 		// The condition is all that can be read of the failures that the guard counted.
 		r.Cause, _ = failure.ParseCause(c.Reason)
 		r.State, r.Blame = guard.StateFailing, string(failure.BlameOf(guard.Tally{Cause: r.Cause}))
-		r.Message, r.Fix = failure.Printable(c.Message, MaxMessage), failure.Hint([]guard.Tally{{Cause: r.Cause, Count: 1}})
+		r.Message, r.Fix = failure.Printable(c.Message, MaxMessage), failure.Hint([]guard.Tally{{Cause: r.Cause, Count: 1}}, r.PodsLeft())
 	}
 	r.State = cmp.Or(held, r.State)
 }
@@ -174,6 +174,6 @@ func (r *Revision) DrawsTraffic() bool {
 }
 
 // PodsLeft says whether a hint may send the user to a pod.
-func (r *Revision) PodsLeft() failure.Presence {
+func (r *Revision) PodsLeft() failure.Pods {
 	return report.PodsLeft(r.Snapshot, r.Hold)
 }

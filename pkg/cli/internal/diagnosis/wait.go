@@ -28,14 +28,6 @@ const (
 	StageNotReady   Stage = "NotReady"
 )
 
-var stageHints = map[Stage]string{
-	StageScheduling: "Check that its scheduler is running, and whatever is meant to lift its scheduling gates",
-	StageStarting:   "A large image takes time to pull. If it lasts, run kubectl describe on the pod, and read the kubelet's log on the node",
-	StageInit:       "Read the init container's output with kubectl logs -c: it may be waiting for something that is down",
-	StageNeverReady: "It may still be loading. If not, check that the program listens on $PORT on all addresses, and its readiness probe; kubectl logs shows how far it got",
-	StageNotReady:   "Its readiness probe fails, or its node has stopped reporting. Read its output with kubectl logs, and check what it depends on",
-}
-
 // Wait is why a pod that has not failed is not Ready.
 type Wait struct {
 	Stage  Stage
@@ -43,10 +35,22 @@ type Wait struct {
 	Detail string
 	// hint is set where the pod's Events name a cause.
 	hint string
+	pod  failure.Pods
+	// container is the one that runs and is not ready.
+	container string
 }
 
 // Hint says what to look at.
-func (w *Wait) Hint() string { return cmp.Or(w.hint, stageHints[w.Stage]) }
+func (w *Wait) Hint() string {
+	logs := w.pod.WithLogs(w.container)
+	return cmp.Or(w.hint, map[Stage]string{
+		StageScheduling: "Check that its scheduler is running, and whatever is meant to lift its scheduling gates",
+		StageStarting:   "A large image takes time to pull. If it lasts, read the kubelet's log on the node, and the pod's Events" + w.pod.WithEvents(),
+		StageInit:       "The init container may be waiting for something that is down. Read its output" + logs,
+		StageNeverReady: "It may still be loading. If not, check that the program listens on $PORT on all addresses, and its readiness probe. See how far it got" + logs,
+		StageNotReady:   "Its readiness probe fails, or its node has stopped reporting. Check what it depends on, and read its output" + logs,
+	}[w.Stage])
+}
 
 func waitOf(p *corev1.Pod, pod *failure.Pod) *Wait {
 	blocked := slices.ContainsFunc(pod.Failures, func(f failure.Failure) bool { return f.Effect == failure.Blocks })
@@ -57,7 +61,7 @@ func waitOf(p *corev1.Pod, pod *failure.Pod) *Wait {
 	allRun := len(p.Status.ContainerStatuses) > 0 &&
 		!slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
 
-	wait := &Wait{Since: pod.Created}
+	wait := &Wait{Since: pod.Created, pod: failure.Pods{Namespace: p.Namespace, Name: p.Name}, container: awaited(p)}
 	switch {
 	case allRun:
 		wait.Stage, wait.Detail = StageNeverReady, "running, but not Ready: "+cmp.Or(running, initRunning, "a readiness gate or the node")
@@ -94,6 +98,17 @@ func statedReason(p *corev1.Pod) string {
 	return reason + ": " + message
 }
 
+// awaited is the container whose log tells why a pod waits. It is empty for the pod's first, which is
+// the user's: Knative's queue-proxy is unready whenever that does not answer.
+func awaited(p *corev1.Pod) string {
+	for _, s := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+		if s.State.Running != nil && !s.Ready && s.Name != "queue-proxy" {
+			return s.Name
+		}
+	}
+	return ""
+}
+
 // unready names the containers that run and are not ready.
 func unready(statuses []corev1.ContainerStatus) string {
 	var names []string
@@ -115,7 +130,7 @@ func condition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition 
 }
 
 func (w *Wait) stuckOn(f failure.Failure) {
-	w.Stage, w.Detail, w.hint = StageSandbox, f.Detail, failure.Hint([]guard.Tally{ledger.TallyOf(f)})
+	w.Stage, w.Detail, w.hint = StageSandbox, f.Detail, failure.Hint([]guard.Tally{ledger.TallyOf(f)}, w.pod)
 	if f.Cause == failure.VolumeUnavailable {
 		w.Stage = StageVolume
 	}

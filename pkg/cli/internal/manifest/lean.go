@@ -1,17 +1,19 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/serving/pkg/apis/serving"
 )
 
 // plainQuantity leaves out long exponents, which take ParseQuantity minutes.
@@ -122,28 +124,61 @@ func texts(loose map[string]looseText) map[string]string {
 	return all
 }
 
-// decodeWorkload never fails, so that a Deployment that someone has edited does not hide the pods beside it.
-func decodeWorkload(o object) *appsv1.Deployment {
+// Workload is an object that makes pods, and whose conditions say whether that failed.
+type Workload struct {
+	Kind, Namespace, Name string
+	// Revision is the one that it is, belongs to or made last. It is empty if that is not known.
+	Revision string
+	// Deployment is the owner of a ReplicaSet.
+	Deployment string
+	// ProgressDeadline is a Deployment's, or zero.
+	ProgressDeadline time.Duration
+	Conditions       []Condition
+}
+
+// Condition is a workload's. Its status is in lower case, since YAML reads False without quotes as false.
+type Condition struct {
+	Type, Status, Reason, Message string
+}
+
+// decodeWorkload never fails, so that one that someone has edited does not hide the pods beside it.
+// It reports false for another API's object of the same kind.
+func decodeWorkload(o object) (*Workload, bool) {
 	var lean struct {
-		Metadata struct {
+		APIVersion string
+		Metadata   struct {
 			Name, Namespace string
+			Labels          map[string]string
 			OwnerReferences []metav1.OwnerReference
 		}
+		Spec   struct{ ProgressDeadlineSeconds int32 }
 		Status struct {
-			Conditions []struct {
-				Type            appsv1.DeploymentConditionType
-				Status          corev1.ConditionStatus
-				Reason, Message string
+			LatestCreatedRevisionName string
+			Conditions                []struct {
+				Type, Reason, Message string
+				Status                looseText
 			}
 		}
 	}
 	_ = json.Unmarshal(o.json, &lean) // It skips a value of the wrong type, and reads the rest.
-	w := &appsv1.Deployment{}
-	w.Kind, w.Name, w.Namespace, w.OwnerReferences = o.kind, lean.Metadata.Name, lean.Metadata.Namespace, lean.Metadata.OwnerReferences
-	for _, c := range lean.Status.Conditions {
-		w.Status.Conditions = append(w.Status.Conditions, appsv1.DeploymentCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message})
+	w := &Workload{
+		Kind: o.kind, Namespace: lean.Metadata.Namespace, Name: lean.Metadata.Name,
+		Revision:         cmp.Or(lean.Metadata.Labels[serving.RevisionLabelKey], lean.Status.LatestCreatedRevisionName),
+		ProgressDeadline: time.Duration(lean.Spec.ProgressDeadlineSeconds) * time.Second,
 	}
-	return w
+	if strings.EqualFold(o.kind, "Revision") {
+		w.Revision = w.Name
+	}
+	for _, owner := range lean.Metadata.OwnerReferences {
+		if owner.Kind == "Deployment" {
+			w.Deployment = owner.Name
+		}
+	}
+	for _, c := range lean.Status.Conditions {
+		w.Conditions = append(w.Conditions, Condition{c.Type, strings.ToLower(string(c.Status)), c.Reason, c.Message})
+	}
+	group, _, _ := strings.Cut(lean.APIVersion, "/")
+	return w, slices.Contains([]string{"", "apps", "extensions", serving.GroupName, "serving.kserve.io"}, group)
 }
 
 func containers(lean []leanContainer) []corev1.Container {

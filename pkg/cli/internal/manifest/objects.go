@@ -30,7 +30,9 @@ var ErrTable = errors.New("it is a Table, which has the columns of kubectl get a
 var (
 	errTooMany    = fmt.Errorf("it is over the limit of %d objects", maxObjects)
 	errEmpty      = errors.New("it is empty")
+	errNotText    = errors.New("it is not text in UTF-8, or in UTF-16 with a byte order mark")
 	errCutOff     = errors.New("it is cut off")
+	errListCut    = fmt.Errorf(`%w: its items are not followed by "kind: List"`, errCutOff)
 	errNotObjects = errors.New("it is not the YAML or JSON of Kubernetes objects")
 )
 
@@ -40,6 +42,8 @@ var startsAsJSON = regexp.MustCompile(`^(?:\s*(?:---|#).*\n)*\s*((?:\[\s*)?(?:\{
 
 // cutKind is what a cut leaves of "kind: List", which kubectl writes after the items.
 var cutKind = regexp.MustCompile(`^(?:L|Li|Lis)?$`)
+
+var listItems, listKind = regexp.MustCompile(`(?m)^items:`), regexp.MustCompile(`(?m)^kind: \S*List`)
 
 var crToLF = runes.Map(func(r rune) rune {
 	if r == '\r' {
@@ -78,8 +82,8 @@ func (w *walker) file(input io.Reader) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if err := knownMistake(head); err != nil {
-		return err
+	if bytes.ContainsRune(head, 0) {
+		return errNotText
 	}
 	if !bytes.Contains(head, []byte("\n")) && bytes.Contains(head, []byte("\r")) {
 		// Its lines end in a bare CR. The reader would miss each separator, and so all but one document.
@@ -119,7 +123,7 @@ func (w *walker) document(text []byte, line int) error {
 		values := json.NewDecoder(bytes.NewReader(text[start[2]:]))
 		switch err := values.Decode(&ignored{}); {
 		case errors.As(err, &syntax) && start[2]+int(syntax.Offset) < len(text):
-			return fmt.Errorf("its JSON is broken at line %d: %w", line+lines(text[:start[2]+int(syntax.Offset)-1]), err)
+			return faultAt(text, start[2]+int(syntax.Offset)-1, line, fmt.Errorf("it is not valid JSON (%w)", err))
 		case err != nil:
 			return fmt.Errorf("%w: the JSON ends before it is complete", errCutOff)
 		}
@@ -130,10 +134,21 @@ func (w *walker) document(text []byte, line int) error {
 		text, line = text[end:], line+lines(text[:end])
 	}
 	converted, err := yamlToJSON(text, line)
-	if err != nil || string(converted) == "null" {
-		return err
+	if err == nil && string(converted) != "null" {
+		err = w.value(object{json: converted, wholeYAML: true}, 0)
 	}
-	return w.value(object{json: converted, wholeYAML: true}, 0)
+	if err == nil {
+		return nil
+	}
+	switch offset, sound := opening(text); {
+	case !sound && (converted == nil || errors.Is(err, errNotObjects)):
+		return faultAt(text, offset, line, errNotObjects)
+	case errors.Is(err, errNotObjects):
+		return faultAt(text, offset, line, err)
+	case errors.As(err, new(*lineError)) && listItems.Match(text) && !listKind.Match(text):
+		return fmt.Errorf("%w; %w", errListCut, err)
+	}
+	return err
 }
 
 func lines(text []byte) int { return bytes.Count(text, []byte("\n")) }
@@ -155,7 +170,7 @@ func (w *walker) value(o object, depth int) error {
 	case e.Kind == "Table" && (e.APIVersion == "" || strings.HasPrefix(e.APIVersion, metav1.GroupName+"/")):
 		return ErrTable
 	case e.Items != nil && o.wholeYAML && e.APIVersion != "" && cutKind.MatchString(e.Kind):
-		return fmt.Errorf(`%w: its items are not followed by "kind: List"`, errCutOff)
+		return errListCut
 	case e.Items != nil:
 		return w.items(e.Items, strings.TrimSuffix(e.Kind, "List"), depth)
 	case e.Kind == "" && e.Object != nil:

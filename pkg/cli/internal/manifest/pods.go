@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,9 +23,8 @@ var phases = []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodS
 type Visitor struct {
 	Pod   func(*corev1.Pod)
 	Event func(*corev1.Event)
-	// Workload takes a Deployment, or a ReplicaSet in the shape of one, since their conditions are
-	// alike. Its Kind says which. It has no spec and no times.
-	Workload func(*appsv1.Deployment)
+	// Workload takes a Deployment, a ReplicaSet, Knative's Revision, Configuration or Service, or an InferenceService.
+	Workload func(*Workload)
 	// Other takes the kind of any other object.
 	Other func(kind string)
 }
@@ -53,8 +51,12 @@ func ReadDump(input io.Reader, v Visitor) error {
 				return fmt.Errorf("an Event in it is not valid: %w", err)
 			}
 			v.Event(event)
-		case "deployment", "replicaset":
-			v.Workload(decodeWorkload(o))
+		case "deployment", "replicaset", "revision", "configuration", "service", "inferenceservice":
+			if w, ok := decodeWorkload(o); ok {
+				v.Workload(w)
+			} else {
+				v.Other(o.kind)
+			}
 		default:
 			if !kindName.MatchString(o.kind) {
 				return fmt.Errorf("%w: %.60q is not a kind", errNotObjects, o.kind)
@@ -80,7 +82,7 @@ func podOf(o object, number int) (*corev1.Pod, error) {
 	}
 	switch {
 	case o.kind == "" && (err != nil || !isPodStatus(&pod.Status)):
-		return nil, fmt.Errorf("%w, or is cut off: an object has no kind", errNotObjects)
+		return nil, fmt.Errorf("%w: an object has no kind", errNotObjects)
 	case err != nil:
 		return nil, fmt.Errorf("pod number %d is not valid: %w", number, err)
 	case o.wholeYAML && pod.UID != "" && pod.Status.Reason == "" && !slices.Contains(phases, pod.Status.Phase):

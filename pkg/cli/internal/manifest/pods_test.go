@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -59,7 +58,7 @@ func readNames(text string) (string, error) {
 	var names []string
 	err := ReadDump(strings.NewReader(text), Visitor{
 		Pod:   func(p *corev1.Pod) { names = append(names, p.Name+":"+p.Status.Reason) },
-		Event: func(*corev1.Event) {}, Workload: func(*appsv1.Deployment) {}, Other: func(string) {},
+		Event: func(*corev1.Event) {}, Workload: func(*Workload) {}, Other: func(string) {},
 	})
 	return strings.Join(names, " "), err
 }
@@ -119,16 +118,16 @@ var badInputs = map[string]string{
 	"":                 "it is empty",
 	"\ufeff \r\n":      "it is empty",
 	"---\n# nothing\n": "it is empty",
-	"Name:         a\nNamespace:    demo\nStatus:  Failed\n":  "kubectl describe",
-	"NAME   READY   STATUS\na   0/2   OutOfcpu\n":             "a table",
-	"```yaml\n" + podYAML("a") + "```\n":                      "Markdown",
+	"Name:         a\nNamespace:    demo\nStatus:  Failed\n":  `line 1, which begins "Name:         a"`,
+	"NAME   READY   STATUS\na   0/2   OutOfcpu\n":             `line 1, which begins "NAME   READY`,
+	"```yaml\n" + podYAML("a") + "```\n":                      "line 1, which begins \"```yaml",
 	"\x1f\x8b\x08\x00\x00":                                    "not text",
 	"No resources found in demo namespace.\n":                 "not the YAML or JSON of Kubernetes objects",
 	`{"error":"none"}`:                                        "has no kind",
 	`{"items":[3]}`:                                           "not the YAML or JSON of Kubernetes objects",
 	`{"kind":"Pod.","status":{}}`:                             `"Pod." is not a kind`,
-	`{"kind":"Pod",}`:                                         "JSON is broken",
-	podJSON("a") + "}":                                        "broken",
+	`{"kind":"Pod",}`:                                         "not valid JSON",
+	podJSON("a") + "}":                                        `line 1, which begins "}"`,
 	`{"kind":"Pod","status":{"phase":3}}`:                     "status.phase cannot be a JSON number",
 	`{"kind":"Pod","status":{"startTime":"today"}}`:           `the time "today"`,
 	podYAML("a") + podYAML("b"):                               "put a line of --- between objects",
@@ -136,7 +135,7 @@ var badInputs = map[string]string{
 	strings.Repeat(`{"items":[`, 9) + strings.Repeat(`]}`, 9): "nests lists",
 	"a: &a " + strings.Repeat("x", 9000) + "\nb: [" + strings.Repeat("*a,", 90) + "]": "aliases",
 	`{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[]}`:                        "it is a Table",
-	podJSON("a") + "\n{\n\"kind\" 3}":                                                 "JSON is broken at line 3",
+	podJSON("a") + "\n{\n\"kind\" 3}":                                                 "line 3, which begins",
 	"a: &a [*a]":                                                                      "aliases",
 }
 
@@ -144,6 +143,28 @@ func TestReadDumpNamesWhatIsWrong(t *testing.T) {
 	for text, want := range badInputs {
 		if _, err := readNames(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: got %v, want an error with %q", text, err, want)
+		}
+	}
+}
+
+func TestARefusalQuotesTheLineAtFault(t *testing.T) {
+	pod := podYAML("a")
+	for text, want := range map[string]string{
+		"$ sudo kubectl get pod a -o yaml\n" + pod:                    `line 1, which begins "$ sudo kubectl get pod a -o yaml"`,
+		"\n# from the ticket\n[me@host ~]$ k get po\n" + podJSON("a"): `line 3, which begins "[me@host ~]$ k get po"`,
+		"Here is my pod\n\n" + pod:                                    `line 1, which begins "Here is my pod"`,
+		pod + "me@host:~$ \n":                                         `line 16, which begins "me@host:~$ "`,
+		pod + "```\nThanks\n":                                         "line 16, which begins \"```\"",
+		pod + "---\n$ kubectl get events\n" + pod:                     `line 17, which begins "$ kubectl get events"`,
+		strings.Replace(pod, "spec:", "(snip)\n\n\nspec:", 1):         `line 8, which begins "(snip)"`,
+		strings.Replace(pod, "  phase", " phase", 1):                  `line 13, which begins "phase: Failed"`,
+		strings.Replace(pod, "  uid", "\tuid", 1):                     `line 7, which begins "\tuid: u"`,
+		pod + pod:                   `line 16, which begins "apiVersion: v1"`,
+		podJSON("a") + "\n$ exit\n": `line 2, which begins "$ exit"`,
+		strings.Repeat("\x1b", 99):  `begins "` + strings.Repeat(`\x1b`, maxQuote) + `"`,
+	} {
+		if _, err := readNames(text); err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, errCutOff) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
@@ -182,7 +203,7 @@ func TestALongYAMLListIsReadItemByItem(t *testing.T) {
 			t.Errorf("Cut off: got %v", err)
 		}
 		before, _, _ := strings.Cut(list, "name: c")
-		want := fmt.Sprintf("line %d:", strings.Count(before, "\n")+1)
+		want := fmt.Sprintf("line %d,", strings.Count(before, "\n")+1)
 		if _, err := readNames(strings.Replace(list, "name: c", "name: c: d", 1)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Broken: got %v, want %s", err, want)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -25,9 +26,9 @@ var (
 	errLargeYAML = fmt.Errorf("it has over %d MiB of YAML in one object; JSON has no such limit", maxYAML>>20)
 	errAliases   = fmt.Errorf("its YAML aliases make it over %d times as large", maxGrowth)
 
-	lineNumber  = regexp.MustCompile(`\bline \d+`)
+	lineNumber  = regexp.MustCompile(`\bline (\d+): (.*)`)
 	firstBullet = regexp.MustCompile(`(?m)^items:[ \t]*(\n *-)\s`)
-	repeatedKey = regexp.MustCompile(`line \d+: key "(?:[^"\\]|\\.)*" already set`)
+	repeatedKey = regexp.MustCompile(`^key ("(?:[^"\\]|\\.)*") already set`)
 )
 
 // yamlToJSON converts a document that begins at the given line. A list that is too long for one
@@ -71,7 +72,7 @@ func pieceToJSON(text []byte, line int) ([]byte, error) {
 	if bytes.ContainsRune(text, '&') && bytes.ContainsRune(text, '*') {
 		var root yamlnode.Node
 		if err := yamlnode.Unmarshal(text, &root); err != nil {
-			return nil, yamlError(err, line)
+			return nil, yamlError(err, text, line)
 		}
 		if budget := maxGrowth * len(text); !fits(&root, &budget, 0) {
 			return nil, errAliases
@@ -83,7 +84,7 @@ func pieceToJSON(text []byte, line int) ([]byte, error) {
 	}
 	converted, err := convert(text)
 	if err != nil {
-		return nil, yamlError(err, line)
+		return nil, yamlError(err, text, line)
 	}
 	return converted, nil
 }
@@ -107,16 +108,40 @@ func fits(node *yamlnode.Node, budget *int, depth int) bool {
 	return true
 }
 
-func yamlError(err error, firstLine int) error {
-	message := lineNumber.ReplaceAllStringFunc(strings.TrimPrefix(err.Error(), "yaml: "), func(place string) string {
-		n, _ := strconv.Atoi(strings.TrimPrefix(place, "line "))
-		return "line " + strconv.Itoa(firstLine+n-1)
-	})
-	switch repeat := repeatedKey.FindString(message); {
-	case repeat != "":
-		return fmt.Errorf("it has a key twice (%s); keep one, or put a line of --- between objects", repeat)
-	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
-		return fmt.Errorf("its YAML is broken (%s); indent with spaces, not tabs", message)
+// yamlError finds the line at fault. The parser names the one where it noticed, which can be a little
+// later or one too early, so this looks near it for the first with which the text fails in that way.
+func yamlError(err error, text []byte, firstLine int) error {
+	const lookBack = 8
+	noticed, problem := yamlProblem(err)
+	var ends []int
+	for line := range bytes.Lines(text) {
+		ends = append(ends, len(line))
+		if n := len(ends) - 1; n > 0 {
+			ends[n] += ends[n-1]
+		}
 	}
-	return fmt.Errorf("its YAML is broken or cut off (%s)", message)
+	near := ends[max(0, min(noticed, len(ends))-lookBack):min(noticed+1, len(ends))]
+	i := sort.Search(len(near)-1, func(i int) bool {
+		// A node does not write its aliases out, but neither does it notice a repeated key.
+		_, same := yamlProblem(yamlnode.Unmarshal(text[:near[i]], new(yamlnode.Node)))
+		return same == problem
+	})
+	if repeat := repeatedKey.FindStringSubmatch(problem); repeat != nil {
+		err = fmt.Errorf("it has the key %s twice; keep one, or put a line of --- between objects", repeat[1])
+		return faultAt(text, ends[min(max(1, noticed), len(ends))-1]-1, firstLine, err)
+	}
+	return faultAt(text, near[i]-1, firstLine, fmt.Errorf("it is not valid YAML (%s)", problem))
+}
+
+// yamlProblem parts a parser's error from its line, which is 0 if it names none.
+func yamlProblem(err error) (line int, problem string) {
+	if err == nil {
+		return 0, ""
+	}
+	m := lineNumber.FindStringSubmatch(err.Error())
+	if m == nil {
+		return 0, strings.TrimPrefix(err.Error(), "yaml: ")
+	}
+	line, _ = strconv.Atoi(m[1])
+	return line, m[2]
 }

@@ -6,23 +6,12 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/manifest"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
-
-// refusalOf also finds a Deployment that is refused its ReplicaSet, which Knative itself reports on a revision.
-func refusalOf(w *appsv1.Deployment) (failure.Failure, bool) {
-	for _, c := range w.Status.Conditions {
-		if c.Reason == "ReplicaSetCreateError" {
-			return failure.Refusal(w.Name, c.Message, c.LastTransitionTime.Time), true
-		}
-	}
-	return failure.InspectDeployment(w)
-}
 
 // refusalEvents finds the ReplicaSets that cannot create pods in a dump that has only their Events,
 // as that of kubectl get pods,events has.
@@ -69,16 +58,9 @@ func (r refusalEvents) open() (missing []dumpedPod) {
 		e, deployment := r.latest[key], key
 		deployment.Name = key.Name[:max(0, strings.LastIndex(key.Name, "-"))]
 		if at := failure.LastSeen(e); !r.workloads[key] && !r.workloads[deployment] && !r.lastPod[key].After(at) {
-			w := &appsv1.Deployment{}
-			w.Kind, w.Namespace, w.Name = "ReplicaSet", key.Namespace, key.Name
-			missing = append(missing, missingPods(w, failure.Refusal(key.Name, e.Message, at)))
+			w := &manifest.Workload{Kind: "ReplicaSet", Namespace: key.Namespace, Name: key.Name}
+			missing = append(missing, missingPods(w, failure.Verdict{Failure: failure.Refusal(key.Name, e.Message, at)}))
 		}
 	}
 	return missing
-}
-
-// missingPods stands for the pods that a workload cannot create.
-func missingPods(w *appsv1.Deployment, f failure.Failure) dumpedPod {
-	pod := diagnosis.Pod{Pod: failure.Pod{Name: w.Name, Failures: []failure.Failure{f}}, Namespace: w.Namespace}
-	return dumpedPod{Pod: pod, family: w.Kind + "/" + w.Name, workload: w}
 }
