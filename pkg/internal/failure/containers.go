@@ -117,7 +117,7 @@ func restartedUnseen(status *corev1.ContainerStatus) bool {
 // Only a container that restarts again and again, alone, and is not ready is taken to crash.
 func rebooted(p *corev1.Pod, status *corev1.ContainerStatus) bool {
 	return status.RestartCount == 1 || status.Ready || slices.ContainsFunc(p.Status.ContainerStatuses, func(other corev1.ContainerStatus) bool {
-		return other.Name != status.Name && restartedUnseen(&other)
+		return other.Name != status.Name && other.RestartCount > 0 && other.State.Terminated == nil && other.LastTerminationState.Terminated == nil
 	})
 }
 

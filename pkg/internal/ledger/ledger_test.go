@@ -90,8 +90,8 @@ func TestWhatCounts(t *testing.T) {
 		}, 69, one},
 		"a stable pod that fails later has still cleared": {func(l *Ledger) {
 			l.Observe(ready("b", 20), seen(20))
-			l.Observe(dead("b", failure.OutOfCPU, 60), seen(60))
-		}, 100, one},
+			l.Observe(dead("b", failure.PodFailed, 60), seen(60))
+		}, 100, map[guard.Cause]int32{failure.PodFailed: 1}},
 		"a Ready pod that is scaled away clears": {func(l *Ledger) {
 			l.Observe(ready("b", 20), seen(20))
 			l.Remove("b", at(25))
@@ -185,7 +185,7 @@ func TestALedgerLetsGoOfThePast(t *testing.T) {
 	for i := range 100 {
 		name := fmt.Sprint(i)
 		l.Observe(ready(name, i), seen(i))
-		l.Observe(dead(name, failure.OutOfCPU, i), seen(i))
+		l.Observe(dead(name, failure.NodePressureEvicted, i), seen(i))
 		l.Remove(types.UID(name), at(i))
 	}
 	if unstored := l.Summarize(at(3600), config.Defaults()).Unstored; len(unstored) != 1 || unstored[0].Count != 100 {

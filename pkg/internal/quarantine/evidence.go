@@ -18,15 +18,17 @@ const EvidenceLife = 10 * time.Minute
 // Evidence is what the guard has seen nodes do to pods. Its zero value is ready to use.
 type Evidence struct {
 	// waiting has the pods that were seen with no node, and that a kubelet may yet reject.
-	waiting map[types.UID]waitingPod
+	waiting map[types.UID]WaitingPod
 	streaks map[string]Streak
 }
 
-type waitingPod struct {
-	needs         *Needs
-	revision      types.UID
-	unschedulable bool
-	admitted      bool
+// WaitingPod is a pod that a kubelet may yet reject.
+type WaitingPod struct {
+	needs *Needs
+	// unschedulableSince is zero unless the scheduler finds no node for it.
+	unschedulableSince time.Time
+	// admitted is true while it waits for its volumes.
+	admitted bool
 }
 
 // Streak is the pods that one node has rejected since it last admitted one.
@@ -66,13 +68,13 @@ type Sighting struct {
 // would have been kept away by the taint, and counts agrees.
 func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) bool) (changed bool) {
 	if !s.Admitted && !s.Finished && !s.Deleted {
-		return e.wait(s)
+		return e.wait(s, now)
 	}
 	pod := e.waiting[s.UID]
 	needs := pod.needs
 	delete(e.waiting, s.UID)
 	if s.Admitted && s.Preparing() && !s.Deleted && needs != nil {
-		e.waiting[s.UID] = waitingPod{needs: needs, revision: s.Revision, admitted: true}
+		e.waiting[s.UID] = WaitingPod{needs: needs, admitted: true}
 	}
 	if e.acquits(s, pod) {
 		_, changed = e.streaks[s.Node]
@@ -102,7 +104,7 @@ func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) b
 }
 
 // acquits reports whether a pod has just got past the point at which its node rejected the last one.
-func (e *Evidence) acquits(s Sighting, before waitingPod) bool {
+func (e *Evidence) acquits(s Sighting, before WaitingPod) bool {
 	if e.streaks[s.Node].afterAdmission {
 		return (s.JustAdmitted || before.admitted) && s.Admitted && !s.Preparing() && !s.Deleting
 	}
@@ -110,29 +112,32 @@ func (e *Evidence) acquits(s Sighting, before waitingPod) bool {
 }
 
 // wait notes a pod that no kubelet has answered, and reports whether it has just turned unschedulable.
-func (e *Evidence) wait(s Sighting) bool {
+func (e *Evidence) wait(s Sighting, now time.Time) bool {
 	before := e.waiting[s.UID]
-	// Only the scheduler can have failed a pod that has no node.
-	pod := waitingPod{needs: cmp.Or(s.Needs, before.needs), revision: s.Revision, unschedulable: s.Needs != nil && len(s.Failures) > 0}
+	pod := WaitingPod{needs: cmp.Or(s.Needs, before.needs)}
 	if pod.needs == nil {
 		return false
 	}
+	// Only the scheduler can have failed a pod that has no node.
+	if s.Needs != nil && len(s.Failures) > 0 {
+		pod.unschedulableSince = cmp.Or(before.unschedulableSince, now)
+	}
 	if e.waiting == nil {
-		e.waiting = map[types.UID]waitingPod{}
+		e.waiting = map[types.UID]WaitingPod{}
 	}
 	e.waiting[s.UID] = pod
-	return pod.unschedulable && !before.unschedulable
+	return pod.unschedulableSince.After(before.unschedulableSince)
 }
 
-// Unschedulable returns the needs of each revision that has a pod for which the scheduler finds no node.
-func (e *Evidence) Unschedulable() []*Needs {
-	byRevision := map[types.UID]*Needs{}
+// Unschedulable returns the pods for which the scheduler finds no node, the longest wait first.
+func (e *Evidence) Unschedulable() (pods []WaitingPod) {
 	for _, pod := range e.waiting {
-		if pod.unschedulable {
-			byRevision[pod.revision] = pod.needs
+		if !pod.unschedulableSince.IsZero() {
+			pods = append(pods, pod)
 		}
 	}
-	return slices.Collect(maps.Values(byRevision))
+	slices.SortFunc(pods, func(a, b WaitingPod) int { return a.unschedulableSince.Compare(b.unschedulableSince) })
+	return pods
 }
 
 // Forget gives a node a clean slate.

@@ -144,7 +144,7 @@ func (w *walker) document(text []byte, line int) error {
 	case !sound && (converted == nil || errors.Is(err, errNotObjects)):
 		return faultAt(text, offset, line, errNotObjects)
 	case errors.Is(err, errNotObjects):
-		return faultAt(text, offset, line, err)
+		return fmt.Errorf("in the document that begins at line %d: %w", line+lines(text[:offset]), err)
 	case errors.As(err, new(*lineError)) && listItems.Match(text) && !listKind.Match(text):
 		return fmt.Errorf("%w; %w", errListCut, err)
 	}
