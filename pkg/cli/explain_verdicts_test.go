@@ -35,12 +35,13 @@ func TestExplainReadsConditionsWhereThereIsNoPod(t *testing.T) {
 	}
 	deployment := failedObject("Deployment", "llm-1-deployment", "Progressing", "ProgressDeadlineExceeded", "")
 	for input, want := range map[string][]string{
-		revision("ProgressDeadlineExceeded", neverScaled):       {"revision/llm-1 0 NeverReady", "progress-deadline", "kubectl get events -n demo"},
-		failedService(neverScaled):                              {"service/llm 0 NeverReady"},
-		deployment:                                              {"deployment/llm-1-deployment 0 NeverReady"},
-		revision("ContainerMissing", noTag):                     {"ImagePullFailed workload", "404 Not Found", "Check the image's name"},
-		failedService(noTag):                                    {"service/llm 0 ImagePullFailed workload"},
-		revision("ExitCode3", "Container failed with: hunter2"): {"CrashLoop", "exit code 3", "!once", "kubectl describe revision llm-1 -n demo"},
+		revision("ProgressDeadlineExceeded", neverScaled):                                                        {"revision/llm-1 0 NeverReady", "progress-deadline", "kubectl get events -n demo"},
+		failedService(neverScaled):                                                                               {"service/llm 0 NeverReady"},
+		deployment:                                                                                               {"deployment/llm-1-deployment 0 NeverReady"},
+		revision("ContainerMissing", noTag):                                                                      {"ImagePullFailed workload", "404 Not Found", "Check the image's name"},
+		failedService(`Back-off pulling image "example.com/llm:v9"`):                                             {"ImagePullFailed: example.com/llm:v9"},
+		failedService(noTag):                                                                                     {"service/llm 0 ImagePullFailed workload"},
+		revision("ExitCode3", "Container failed with: hunter2"):                                                  {"CrashLoop", "exit code 3", "!once", "kubectl describe revision llm-1 -n demo"},
 		failedService("Container failed with: hunter2: address already in use"):                                  {"CrashLoop", "port is taken", "!exit code"},
 		failedService("a hook said hunter2"):                                                                     {"PodFailed", "--show-output"},
 		failedService("0/3 nodes are available: 3 Insufficient nvidia.com/gpu"):                                  {"Unschedulable cluster", "nodes with the GPU"},

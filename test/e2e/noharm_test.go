@@ -83,6 +83,9 @@ func TestNoHarmFromAReboot(t *testing.T) {
 				})
 				rev.WaitSettled()
 				mustOnlyHaveReported(t, s, rev)
+				if mode == "enforce" {
+					mustCountNothing(s, rev)
+				}
 			}, "enforce", "disabled")
 		})
 	}

@@ -17,6 +17,8 @@ var revisionFailed = regexp.MustCompile(`(?s)^Revision "([^"]*)" failed with mes
 // unresolved is Knative's error for a tag that its controller cannot turn into a digest.
 var unresolved = regexp.MustCompile(`(?s)^Unable to fetch image "([^"]*)": (?:failed to resolve image to digest: )?(.*)`)
 
+var backingOffImage = regexp.MustCompile(`^Back-off pulling image "([^"]*)"`)
+
 // Verdict is what a failed condition of a Revision, a Service or a Deployment comes to.
 type Verdict struct {
 	Failure
@@ -91,6 +93,9 @@ func reported(object, reason, message string, output *Output) Failure {
 	}
 	// At the deadline, Serving copies what a container waits for.
 	waiting := &corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}}
+	if m := backingOffImage.FindStringSubmatch(message); m != nil {
+		waiting.Image = m[1]
+	}
 	if f, ok := blocked(&corev1.Pod{}, waiting); ok {
 		return f
 	}
