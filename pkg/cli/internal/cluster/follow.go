@@ -24,10 +24,8 @@ import (
 )
 
 const (
-	// A storm makes hundreds of changes a second. The pause after a look is lookInterval, or restFactor
-	// times as long as the look took.
+	// lookInterval is the least time between two looks. A storm makes hundreds of changes a second.
 	lookInterval = 500 * time.Millisecond
-	restFactor   = 3
 	// reconnectDelay is the wait after a watch has ended.
 	reconnectDelay = time.Second
 )
@@ -80,16 +78,20 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 	defer stop()
 
 	f := follower{Client: c, namespace: namespace, changes: make(chan struct{}, 1), lost: map[Source]error{}}
-	for _, source := range sources {
-		stream, err := f.open(ctx, source)
-		switch {
+	errs := make([]error, len(sources))
+	inParallel(len(sources), func(i int) {
+		source := sources[i]
+		switch stream, err := f.open(ctx, source); {
 		case err == nil:
 			watches.Go(func() { f.keepWatching(ctx, source, stream) })
-		case source.resource == v1alpha1.Resource && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
-			// The look tells of that, and goes by the pods.
+		case (source.resource == v1alpha1.Resource || source.resource == podResource) && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
+			// Either can be done without. The look tells what it may not read.
 		default:
-			return err
+			errs[i] = err
 		}
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return err
 	}
 	for changed := true; ctx.Err() == nil; {
 		began := time.Now()
@@ -99,7 +101,7 @@ func (c *Client) Follow(ctx context.Context, namespace string, sources []Source,
 		} else if err != nil {
 			return err
 		}
-		changed = f.pause(ctx, max(lookInterval, restFactor*time.Since(began)), again)
+		changed = f.pause(ctx, lookInterval-time.Since(began), again)
 	}
 	return ctx.Err()
 }
