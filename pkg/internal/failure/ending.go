@@ -52,9 +52,9 @@ func ending(p *corev1.Pod) Failure {
 // admitted: it learns that a volume cannot be attached only once it has waited for it.
 func AfterAdmission(variant string) bool { return variant == attachLimit }
 
-// OnceAdmitted judges the end of a pod that was seen admitted, which a rejection wipes from its status.
-func (f Failure) OnceAdmitted(wasReady bool) Failure {
-	if Rejection(f.Cause) && (wasReady || !AfterAdmission(f.Variant)) {
+// AfterRunning judges the end of a pod that was seen running, which a rejection wipes from its status.
+func (f Failure) AfterRunning() Failure {
+	if Rejection(f.Cause) {
 		return readmission(f)
 	}
 	return f

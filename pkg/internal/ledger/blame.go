@@ -91,7 +91,7 @@ func (l *Ledger) forgiveRejection() {
 		return a
 	}
 	for key, s := range l.series {
-		if failure.Rejection(key.cause) && !failure.AfterAdmission(key.variant) {
+		if failure.Rejection(key.cause) {
 			first, repeat = later(first, &s.firsts), later(repeat, &s.repeats)
 		}
 	}

@@ -75,6 +75,8 @@ type livePod struct {
 	wasReady   bool
 	readySince time.Time
 	exits      []lastExit
+	// ran is true once its containers have been seen running.
+	ran bool
 }
 
 // lastExit is a container's latest entry.
@@ -116,6 +118,7 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 		l.live[pod.UID] = known
 	}
 	l.trackReadiness(known, pod, s)
+	known.ran = known.ran || known.wasReady || len(known.exits) > 0 || stepOf(pod) == failure.Probing
 	l.trackFinding(known.Pod, pod)
 	if known.Gated() && !pod.Gated() {
 		l.Opened(pod.UID, s.Now)
@@ -156,8 +159,8 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	}
 	failures := pod.Failures
 	if known, ok := l.live[pod.UID]; ok {
-		if (known.Admitted || known.wasReady) && len(failures) > 0 {
-			failures = []failure.Failure{failures[0].OnceAdmitted(known.wasReady)}
+		if known.ran && len(failures) > 0 {
+			failures = []failure.Failure{failures[0].AfterRunning()}
 		}
 		e.born = known.born
 		if known.Admitted && len(pod.Failures) > 0 {

@@ -29,7 +29,8 @@ func TestARejectionOfAPodThatRanIsADisruption(t *testing.T) {
 		want    guard.Cause
 	}{
 		"never admitted":                       {pending("a"), "DevicesUnhealthy", failure.NodeAdmissionFailed},
-		"admitted seconds before":              {admittedPod("a"), "DevicesUnhealthy", failure.Disrupted},
+		"admitted, and never running":          {admittedPod("a"), "DevicesUnhealthy", failure.NodeAdmissionFailed},
+		"running, and not yet Ready":           {&failure.Pod{UID: "a", Admitted: true, Start: &failure.Start{Step: failure.Probing}}, "DevicesUnhealthy", failure.Disrupted},
 		"Ready seconds before":                 {ready("a", 5), "LabelsDiffer", failure.Disrupted},
 		"a volume limit always follows one":    {admittedPod("a"), "VolumeLimit", failure.NodeAdmissionFailed},
 		"but not a spell of readiness with it": {ready("a", 5), "VolumeLimit", failure.Disrupted},
