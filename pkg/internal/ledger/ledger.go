@@ -79,6 +79,8 @@ type livePod struct {
 	// Once it has been Ready, one of these is set.
 	readySince, unreadySince time.Time
 	exits                    []lastExit
+	// ran is true once its containers have been seen running.
+	ran bool
 }
 
 // lastExit is a container's latest entry.
@@ -120,6 +122,7 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 		l.live[pod.UID] = known
 	}
 	l.trackReadiness(known, pod, s)
+	known.ran = known.ran || known.wasReady || len(known.exits) > 0 || stepOf(pod) == failure.Probing
 	l.trackFinding(known.Pod, pod)
 	if known.Gated() && !pod.Gated() {
 		l.Opened(pod.UID, s.Now)
@@ -170,7 +173,11 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	if s.Witnessed && !s.Listed {
 		e.running = l.running()
 	}
+	failures := pod.Failures
 	if known, ok := l.live[pod.UID]; ok {
+		if known.ran && len(failures) > 0 {
+			failures = []failure.Failure{failures[0].AfterRunning()}
+		}
 		e.born = known.born
 		if known.Admitted && len(pod.Failures) > 0 {
 			l.admittedFailed = s.Now
@@ -192,10 +199,10 @@ func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
 	if pod.FailsRevision {
 		l.deadFailing++
 	}
-	for _, f := range pod.Failures {
+	for _, f := range failures {
 		l.add(e, pod, f, s)
 	}
-	return pod.Failures
+	return failures
 }
 
 func (l *Ledger) running() (n int32) {
