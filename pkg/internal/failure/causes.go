@@ -185,7 +185,7 @@ var table = []row{{
 	cause: ReadinessLost, kind: Transient, blame: BlameUnknown, effect: Blocks,
 	meaning: "The revision's pods have been Ready, and none has been for 30 seconds, though no container has exited and their nodes are Ready. The program may have hung, or something that its readiness probe checks may be down.",
 	fact:    "{pods have} stopped being Ready without exiting{on nodes}",
-	hint:    "If the program has hung, give it a livenessProbe, so that the kubelet restarts it. Otherwise check what its readinessProbe depends on, and read the probe's last error {with events}",
+	hint:    "If the program has hung, give it a livenessProbe, so that the kubelet restarts it. Otherwise check what its readinessProbe depends on, and read the probe's last error{with events}",
 }}
 
 // position finds a cause's row.

@@ -46,7 +46,7 @@ func NewPlan(s policy.Snapshot, d policy.Decision, r report.Report, dead func() 
 		}
 		p.scale = append(p.scale, resumeKEDA, revisionClass(false), restoreAutoscalerClass)
 	}
-	if d.Record == nil {
+	if d.Record == nil && d.Scale != policy.KeepScale {
 		p.scale = append(p.scale, acknowledgeOnRevision, acknowledgeOnAutoscaler)
 	}
 

@@ -51,6 +51,11 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "revive-window 0 is off", options: []option{noRoom, func(s *Snapshot) { s.Settings.ReviveWindow = 0 }}, want: final},
 		{name: "and so is max-retries 0", options: []option{noRoom, noRetries}, want: final},
 		{name: "a release tries one with no record", options: []option{givenUp(failure.ConfigMissing, 1), askRelease}, want: "Released: hand back at 1, lift"},
+		{name: "a release keeps the class until Serving has seen the mark go", want: "Released: keep at 1, lift",
+			options: []option{held(0, failure.OutOfCPU, 5), askRelease, func(s *Snapshot) { s.Unreachable = true }}},
+		{name: "but not for long", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
+			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
+		}}},
 		{name: "the guard's own stop goes on past the deadline", want: "stopped at 0, retry in 15s, fail",
 			options: []option{held(0, failure.OutOfCPU, 5), retried(40, 6), newest, began(900)}},
 		{name: "until the window is over", want: "stopped at 0, fail", options: []option{held(0, failure.OutOfCPU, 5), retried(40, 6), newest, began(4200)}},

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// servingPatience bounds the wait for a revision that stays unreachable, as one with no traffic does.
+const servingPatience = 3 * time.Second
+
 // Scale says who sets the revision's.
 type Scale uint8
 
@@ -38,6 +41,9 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 		return LeaveScale, 0
 	case phase == Stopped:
 		return ScaleToZero, 0
+	case phase == Free && s.ClassHeld && now.Before(reachableBy(s, d, now)):
+		d.recheckBy(reachableBy(s, d, now))
+		return KeepScale, max(1, s.Replicas)
 	case phase == Free && (s.ClassHeld || s.Marked || wasStopped || s.ReleaseAsked && !s.GivenUpAt.IsZero()):
 		return HandBack, max(1, s.Replicas)
 	case !s.ClassHeld && !wasStopped:
@@ -59,6 +65,19 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 	return HandBack, max(1, full, s.Replicas)
 }
 
+// reachableBy returns until when a release waits for Serving to see that the mark is lifted, or zero.
+// Before that, the autoscaler would ignore the revision's min-scale.
+func reachableBy(s Snapshot, d *Decision, now time.Time) time.Time {
+	switch {
+	case !s.Unreachable, s.Traffic.Bypassed, s.Reserve && !s.Newest:
+		return time.Time{}
+	case d.Step.Taken():
+		return now.Add(servingPatience)
+	default:
+		return s.AccountedUntil().Add(servingPatience)
+	}
+}
+
 // fullScale is what the revision must have whatever its load. A new one wanted its initial scale.
 func fullScale(s Snapshot, d *Decision) int32 {
 	switch wanted := d.Record.Wanted; {
@@ -75,7 +94,7 @@ func fullScale(s Snapshot, d *Decision) int32 {
 // that names it, and that must not keep its owner from moving the traffic.
 func decideMark(s Snapshot, d Decision) Mark {
 	switch {
-	case d.Record == nil && (s.Traffic.Bypassed || s.Stored.Hold == nil && d.Scale != HandBack):
+	case d.Record == nil && (s.Traffic.Bypassed || s.Stored.Hold == nil && d.Scale == LeaveScale):
 		return MarkLeave
 	case d.Record == nil, s.Established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack():
 		return MarkLift

@@ -21,7 +21,7 @@ import (
 const (
 	// settleTime is how long Serving gets to write back a stale copy of what was removed.
 	settleTime = time.Second
-	maxRounds  = 5
+	maxRounds  = 8
 	// maxSwept keeps a backlog of dead pods from delaying a release.
 	maxSwept = 500
 
