@@ -84,7 +84,7 @@ func TestWatchesAreDroppedInAStorm(t *testing.T) {
 	// A new process has no back-off left from an earlier test's lost watches.
 	s.Guard(0).Restart()
 	// These pods fail unseen, and no later failure gives the guard a second chance.
-	f := newFaultSubject(t, s.Scenario, "app", []rig.Fault{rig.NeverReady(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
+	f := newFaultSubject(t, s.Scenario, "app", []rig.Fault{rig.NeverReady(), rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Setting("max-retries", "0"), rig.Class(autoscaling.KPA))
 	f.WaitPodsMade(1)
 	s.Eventually("the pod runs", func() bool {
@@ -93,7 +93,7 @@ func TestWatchesAreDroppedInAStorm(t *testing.T) {
 
 	seePods := blindGuard(t, s, 0, "pods")
 	f.Strike(rig.OutOfCPU(), f.Pods()...)
-	f.WaitPodsMade(4)
+	f.WaitPodsMade(5)
 	if state := f.State(); state != rig.NotHeld {
 		t.Fatalf("The revision is %s, so the guard was not blind", state)
 	}
