@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,9 +67,9 @@ func TestAdmissionPolicyDeniesTheHeldClass(t *testing.T) {
 	stopped := newFaultSubject(t, s, "stopped", faultScriptStorm, noRetry)
 
 	for _, f := range []faultSubject{released, stopped} {
-		if event := f.WaitEvent("WriteFailed"); !strings.Contains(event.Message, policyMessage) {
-			t.Errorf("The Event of %s is %q", f.Name, event.Message)
-		}
+		s.Eventually("an Event of "+f.Name+" has the policy's message", func() bool {
+			return slices.ContainsFunc(f.Events(), func(e corev1.Event) bool { return e.Reason == "WriteFailed" && strings.Contains(e.Message, policyMessage) })
+		})
 		waitFailing(s, f.Revision, "OutOfCPU", "The scale cannot be written yet")
 		f.waitGated()
 	}

@@ -41,7 +41,8 @@ func (h oldHolds) all() []faultSubject {
 func addOldReplica(t *testing.T, s *rig.SerialScenario) (remove func()) {
 	const name = guard.Component + "-old"
 	s.Kubectl("run", name, "--namespace", rig.SystemNamespace, "--image=dev.local/old", "--labels=app.kubernetes.io/name="+guard.Component,
-		`--overrides={"spec":{"serviceAccountName":"`+guard.Component+`"}}`)
+		"--override-type=strategic", fmt.Sprintf(`--overrides={"spec":{"serviceAccountName":%q,"containers":[{"name":%q,"securityContext":%s}]}}`, guard.Component, name,
+			`{"allowPrivilegeEscalation":false,"runAsNonRoot":true,"capabilities":{"drop":["ALL"]},"seccompProfile":{"type":"RuntimeDefault"}}`))
 	remove = func() { s.Kubectl("delete", "pod", name, "--namespace", rig.SystemNamespace, "--ignore-not-found") }
 	t.Cleanup(remove)
 	return remove

@@ -186,7 +186,7 @@ func TestWaitPassesOnlyARevisionThatHasRun(t *testing.T) {
 		rev.WaitReady()
 		wake(s, rev)
 		s.Eventually("Knative has given up", func() bool { return rev.Replicas() == 0 && len(rev.Pods()) == 0 })
-		startGate(t, s, "app", "--stable", "0s", "--timeout", "8s").exits(3, "is untested")
+		startGate(t, s, "app", "--stable", "0s", "--timeout", "8s").exits(3, "NeverReady", "cannot pass until a request starts a pod")
 	})
 }
 

@@ -85,9 +85,11 @@ func hasRecovered(s Snapshot, now time.Time) bool {
 	return !s.Pods.Stable.Before(s.Stored.Hold.CountedUntil) && !tripped(s, now) && !growing
 }
 
-// release tells of it once, however long its writes take.
+// release tells of it once, however long its writes take, and whether or not their answers arrive.
 func release(s Snapshot) Decision {
-	if s.Stored.Hold == nil && s.ReleaseSeen {
+	actions := s.Stored.History.Actions
+	stored := len(actions) > 0 && Step(actions[len(actions)-1].Reason) == StepReleased && len(s.Pods.Failures)+len(s.Stored.Causes) == 0
+	if s.Stored.Hold == nil && (s.ReleaseSeen || stored) {
 		return Decision{}
 	}
 	return Decision{Step: StepReleased}

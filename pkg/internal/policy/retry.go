@@ -33,8 +33,10 @@ func nextRetry(s Snapshot, record *guard.Record) time.Time {
 		return time.Time{}
 	case stoppedNew && !record.GivenUpAt.IsZero():
 		return nextRevival(s, record, record.GivenUpAt)
-	case blamedNodeChanged(s, record), BlamedNodeAdmits(s, record):
+	case blamedNodeChanged(s, record):
 		return record.HeldAt.Truncate(time.Second)
+	case BlamedNodeAdmits(s, record):
+		return roundUp(record.HeldAt.Add(s.Settings.RetryDelay))
 	case !stoppedNew:
 		return at
 	case all(sinceRetry(record), blames(failure.BlameWorkload)):

@@ -141,10 +141,11 @@ var rules = []struct {
 	{"nor for another node", snapshot(held(0, cpu, 5), nodeChanged("good", 1)), stillStopped},
 	{"nor for news from before the failures", snapshot(held(0, cpu, 5), nodeChanged("bad", 9)), stillStopped},
 	{"nor twice for the same news", snapshot(held(0, cpu, 5), retried(1, 6), nodeChanged("bad", 7), began(9)), stillStopped},
-	{"a blamed node that admits any pod is news", snapshot(held(0, cpu, 5), nodeAdmitted(1)), firstTrial},
-	{"once in a hold", snapshot(held(0, cpu, 5), nodeAdmitted(1), func(s *Snapshot) { s.AdmissionTried = true }), stillStopped},
-	{"not if it has rejected one since", snapshot(held(0, cpu, 5), nodeAdmitted(6)), stillStopped},
-	{"nor if it evicts what it admits", snapshot(held(0, pressure, 5), nodeAdmitted(1)), stillStopped},
+	{"a blamed node that admits any pod is news", snapshot(held(0, cpu, 5), usualDelay, retried(3, 6), nodeAdmitted(1)), "Retrying: trial 4, keep at 1"},
+	{"once in a hold", snapshot(held(0, cpu, 5), usualDelay, retried(3, 6), nodeAdmitted(1), func(s *Snapshot) { s.AdmissionTried = true }), "stopped at 0, retry in 5s, fail"},
+	{"not if it has rejected one since", snapshot(held(0, cpu, 5), usualDelay, retried(3, 6), nodeAdmitted(6)), "stopped at 0, retry in 5s, fail"},
+	{"nor if it evicts what it admits", snapshot(held(0, pressure, 5), usualDelay, retried(3, 6), nodeAdmitted(1)), "stopped at 0, retry in 5s, fail"},
+	{"and a longer retry-delay wins", snapshot(held(0, cpu, 5), nodeAdmitted(1)), stillStopped},
 
 	// The trial of a cap.
 	{"a retry of a cap writes no scale", snapshot(held(2, cpu, 30), serving(2), wants(12), gated(10)), "Retrying: trial 1"},
