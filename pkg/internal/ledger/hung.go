@@ -13,14 +13,14 @@ import (
 const hangTime = 30 * time.Second
 
 // hung returns the pods that have served and no longer do, once none has for hangTime. It leaves out
-// those that an exit or their node explains.
+// those that their node explains, or an exit since they last turned Ready.
 func (l *Ledger) hung(sum *Summary, now time.Time, settings config.Settings) (hung []guard.Tally) {
 	if settings.Kind(failure.ReadinessLost) == failure.Benign || slices.ContainsFunc(sum.Live, func(p LivePod) bool { return p.Ready }) {
 		return nil
 	}
 	since := sum.LastServed()
 	for _, pod := range l.live {
-		exited := slices.ContainsFunc(pod.exits, func(e lastExit) bool { return e.at.After(l.stable) })
+		exited := slices.ContainsFunc(pod.exits, func(e lastExit) bool { return e.at.After(Latest(l.stable, pod.turnedReady)) })
 		if !pod.unreadySince.IsZero() && !pod.Deleting && !exited && (l.Sound == nil || l.Sound(pod.Node)) {
 			hung, since = append(hung, guard.Tally{Cause: failure.ReadinessLost, Node: pod.Node, Count: 1}), Latest(since, pod.unreadySince)
 		}

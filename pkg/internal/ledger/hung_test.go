@@ -30,6 +30,21 @@ func TestARevisionHasHungOnceNoPodHasBeenReadyForAWhile(t *testing.T) {
 	mustShow(t, &l, 231, "")
 }
 
+func TestOnlyAnExitSinceAPodTurnedReadyExplainsItsHang(t *testing.T) {
+	var l Ledger
+	l.Observe(crashed("a", 1, 0), seen(0))
+	l.Observe(ready("a", 10), seen(10))
+	l.Observe(unready("a"), seen(20))
+	if blocked := l.Summarize(at(50), config.Defaults()).Blocked; len(blocked) != 1 || blocked[0].Cause != failure.ReadinessLost {
+		t.Errorf("After an earlier exit, it has %+v", blocked)
+	}
+
+	l.Observe(crashed("a", 2, 60), seen(60))
+	if blocked := l.Summarize(at(100), config.Defaults()).Blocked; len(blocked) > 0 {
+		t.Errorf("After a later exit, it has %+v", blocked)
+	}
+}
+
 func TestAnAbandonedPodCountsOnceAndBlamesItsNode(t *testing.T) {
 	var l Ledger
 	pod := startingAt(failure.Prepared)

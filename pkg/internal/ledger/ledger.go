@@ -78,7 +78,9 @@ type livePod struct {
 	wasReady  bool
 	// Once it has been Ready, one of these is set.
 	readySince, unreadySince time.Time
-	exits                    []lastExit
+	// turnedReady is the latest readySince.
+	turnedReady time.Time
+	exits       []lastExit
 	// ran is true once its containers have been seen running.
 	ran bool
 }

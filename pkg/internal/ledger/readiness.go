@@ -28,6 +28,7 @@ func (l *Ledger) trackReadiness(known *livePod, pod *failure.Pod, s Sighting) {
 	}
 	if ready && known.readySince.IsZero() {
 		known.readySince, known.unreadySince = s.date(pod.ReadySince), time.Time{}
+		known.turnedReady = known.readySince
 	} else if !ready && known.wasReady {
 		known.unreadySince = Earliest(known.unreadySince, s.Now)
 	}
