@@ -90,6 +90,23 @@ func TestAFailedUpdateIsTriedOnlyOnRequest(t *testing.T) {
 	service.WaitTraffic(second, 100)
 }
 
+func TestAWeakerModeTriesNoFailedUpdate(t *testing.T) {
+	s := cluster.Parallel(t)
+	service := s.Service("app")
+	first := established(service, 1)
+	service.Revision(2).Play(registryDown)
+	second := service.Deploy(shortDeadline, rig.MinScale(2))
+	waitStopped(second, "ImagePullFailed")
+	second.Heal()
+
+	s.Kubectl("annotate", "namespace", s.Namespace, guard.AnnotationPrefix+"mode=dry-run")
+	second.WaitState(rig.NotHeld)
+	s.Stays(2*reactionTime, "it is as Knative left it", func() bool { return second.Replicas() == 0 && service.LiveTraffic()[first.Name] == 100 })
+
+	plugin(t, s, "release", second.Name).prints("released")
+	service.WaitTraffic(second, 100)
+}
+
 func TestAReplacedRevisionLeavesStatusAndKeepsItsCause(t *testing.T) {
 	s := cluster.Parallel(t)
 	service := s.Service("app")

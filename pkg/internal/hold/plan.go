@@ -31,7 +31,10 @@ type Plan struct {
 // NewPlan returns the plan for a decision. dead gives the pods to delete before a stopped revision's first.
 func NewPlan(s policy.Snapshot, d policy.Decision, r report.Report, dead func() []ledger.DeadPod) (p Plan) {
 	// The first pod needs nothing of Knative's webhook.
-	start := []step{deleteDead(dead), scale(d.Replicas), pauseKEDA(d.Replicas), activate}
+	var start []step
+	if d.Replicas > 0 {
+		start = []step{deleteDead(dead), scale(d.Replicas), pauseKEDA(d.Replicas), activate}
+	}
 	switch d.Scale {
 	case policy.LeaveScale:
 	case policy.ScaleToZero:

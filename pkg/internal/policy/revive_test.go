@@ -33,6 +33,10 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 	const final, waits = "Stopped: stopped at 0, fail", "trial 1, keep at 1"
 	noRoom := givenUp(failure.Unschedulable, 600)
 	cannotPull := ledger.LivePod{Node: "good", Admitted: true, Block: guard.Tally{Cause: failure.ImagePullFailed}}
+	stoppedAfterDeadline := func(s *Snapshot) {
+		held(0, failure.ImagePullFailed, 500)(s)
+		s.Newest, s.OtherReady, s.Unreachable, s.Stored.Hold.GivenUpAt = true, true, true, ago(500)
+	}
 	noAddress := func(seconds int) ledger.LivePod {
 		return ledger.LivePod{Node: "bad", Admitted: true, Started: ago(seconds), Block: guard.Tally{Cause: failure.SandboxFailed, Variant: "NoAddress"}}
 	}
@@ -56,6 +60,9 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "but not for long", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
 			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
 		}}},
+		{name: "a weaker mode leaves it at zero, as Knative did", options: []option{stoppedAfterDeadline, dryRun}, want: "Released: hand back at 0, lift"},
+		{name: "unless a release is asked for", options: []option{stoppedAfterDeadline, dryRun, askRelease}, want: "Released: keep at 1, lift"},
+		{name: "or it has served since", options: []option{stoppedAfterDeadline, dryRun, established}, want: "Released: keep at 1, lift"},
 		{name: "the guard's own stop goes on past the deadline", want: "stopped at 0, retry in 15s, fail",
 			options: []option{held(0, failure.OutOfCPU, 5), retried(40, 6), newest, began(900)}},
 		{name: "until the window is over", want: "stopped at 0, fail", options: []option{held(0, failure.OutOfCPU, 5), retried(40, 6), newest, began(4200)}},

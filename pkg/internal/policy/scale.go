@@ -18,7 +18,7 @@ const (
 	ScaleToZero
 	// KeepScale gives a revision that was stopped some pods, while its autoscaler is still kept away.
 	KeepScale
-	// HandBack does so too, and then gives the revision back.
+	// HandBack does so too, and then gives the revision back. With no replicas it only gives it back.
 	HandBack
 )
 
@@ -41,6 +41,9 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 		return LeaveScale, 0
 	case phase == Stopped:
 		return ScaleToZero, 0
+	case phase == Free && wasStopped && !s.Stored.Hold.GivenUpAt.IsZero() && !s.initialized() && !s.ReleaseAsked:
+		// Knative would not try it again, and it must take no traffic unasked.
+		return HandBack, 0
 	case phase == Free && s.ClassHeld && now.Before(reachableBy(s, d, now)):
 		d.recheckBy(reachableBy(s, d, now))
 		return KeepScale, max(1, s.Replicas)
