@@ -107,6 +107,22 @@ func TestAWeakerModeTriesNoFailedUpdate(t *testing.T) {
 	service.WaitTraffic(second, 100)
 }
 
+func TestAFirstDeployThatAQuotaRefusesIsRevived(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Kubectl("create", "quota", "none", "--hard=pods=0")
+	rev := s.Service("app").Submit(shortDeadline, rig.MinScale(1))
+	twin := s.Service("twin").Submit(shortDeadline, rig.MinScale(1), rig.Setting("mode", "disabled"))
+	waitGivenUp(s, twin)
+	s.Eventually("it asks again", func() bool { r := rev.Record(); return r != nil && r.Retries > 1 })
+
+	s.Kubectl("delete", "quota", "none")
+	rev.WaitReady()
+	rev.MustServe()
+	if twin.Replicas() > 0 || twin.Get().IsReady() {
+		t.Errorf("Stock Knative has tried again: %+v", twin.History())
+	}
+}
+
 func TestAReplacedRevisionLeavesStatusAndKeepsItsCause(t *testing.T) {
 	s := cluster.Parallel(t)
 	service := s.Service("app")

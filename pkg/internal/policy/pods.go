@@ -170,6 +170,10 @@ func unpaced(s Snapshot, now time.Time) bool {
 	if s.Refused == nil || !s.Refused.MayBeForPlacement() {
 		return false
 	}
+	// One that led to the hold came before any change.
+	if record := s.Stored.Hold; record != nil && slices.ContainsFunc(record.Causes, func(t guard.Tally) bool { return t.Cause == s.Refused.Cause }) {
+		return false
+	}
 	treatment := Treat(s, now)
 	return treatment.Gate || len(treatment.Avoid) > 0
 }

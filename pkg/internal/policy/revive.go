@@ -56,7 +56,8 @@ func whileReviving(s Snapshot, now time.Time) Decision {
 	case s.ReadyPods() > 0:
 		record.TrialPods = 0
 		return Decision{Record: &record, Recheck: now}
-	case trialOf(s, &record).hasFailed(), !now.Before(until):
+	// After a refusal the ReplicaSet backs off for up to 16 minutes. A change of scale makes it ask again.
+	case trialOf(s, &record).hasFailed(), !now.Before(until), s.Refused != nil && len(s.Pods.Live) == 0:
 		return beginHold(s, 0, now)
 	case hasStuckPod && now.Before(replaceAt):
 		return Decision{Record: &record, Recheck: replaceAt}

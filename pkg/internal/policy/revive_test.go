@@ -37,6 +37,9 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		held(0, failure.ImagePullFailed, 500)(s)
 		s.Newest, s.OtherReady, s.Unreachable, s.Stored.Hold.GivenUpAt = true, true, true, ago(500)
 	}
+	refused := func(s *Snapshot) {
+		s.Refused = &failure.Failure{Cause: failure.PodCreationRefused, Variant: "PolicyDenied"}
+	}
 	noAddress := func(seconds int) ledger.LivePod {
 		return ledger.LivePod{Node: "bad", Admitted: true, Started: ago(seconds), Block: guard.Tally{Cause: failure.SandboxFailed, Variant: "NoAddress"}}
 	}
@@ -71,6 +74,8 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "so does one that is starting", options: []option{reviving(99), pods(1, ledger.LivePod{Admitted: true})}, want: waits},
 		{name: "one that is stuck gets 20s", options: []option{reviving(19), pods(1, cannotPull)}, want: waits},
 		{name: "and is then replaced", options: []option{reviving(20), pods(1, cannotPull)}, want: "Retrying: trial 2, keep at 1", deleted: 1},
+		{name: "a pod that is refused is asked for again, since the ReplicaSet's back-off reaches 16 minutes",
+			options: []option{reviving(1), refused}, want: "Stopped: stopped at 0, retry in 4s, fail"},
 		{name: "a Ready pod brings the full scale", options: []option{reviving(5), minScale3, serving(1)}, want: "retry 1, keep at 3"},
 		{name: "the window's end stops it", options: []option{reviving(5), func(s *Snapshot) { s.Settings.ReviveWindow = time.Minute }}, want: final},
 		{name: "and so does a newer revision", options: []option{reviving(5), func(s *Snapshot) { s.Newest = false }}, want: final},
@@ -89,5 +94,13 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 				t.Errorf("got %q, %d pods deleted and %d abandoned; want %q, %d and %d", got, deleted, abandoned, tc.want, tc.deleted, tc.abandoned)
 			}
 		})
+	}
+}
+
+func TestARefusalThatLedToAHoldIsNotOfTheGuardsChange(t *testing.T) {
+	s := snapshot(held(0, failure.PodCreationRefused, 1), wants(1))
+	s.Refused = &failure.Failure{Cause: failure.PodCreationRefused, Variant: "PolicyDenied"}
+	if Decide(s, now).Unpaced {
+		t.Error("Its pods are no longer paced")
 	}
 }
