@@ -56,3 +56,21 @@ func TestAnAbandonedPodCountsOnceAndBlamesItsNode(t *testing.T) {
 		t.Errorf("The summary is %+v", sum)
 	}
 }
+
+func TestAnAbandonedPodThatIsNotDeletedComesBack(t *testing.T) {
+	var l Ledger
+	pod := startingAt(failure.Prepared)
+	pod.Node, pod.Failures = "bad", []failure.Failure{{Cause: failure.ImagePullFailed, Variant: "DiskFull", Effect: failure.Blocks, Node: "bad"}}
+	l.Observe(pod, seen(0))
+	l.Abandon(pod.UID, at(60))
+	if sum := l.Summarize(at(61), config.Defaults()); !sum.Changes.Equal(at(65)) {
+		t.Errorf("It is looked at again at %v", sum.Changes)
+	}
+	if sum := l.Summarize(at(65), config.Defaults()); len(sum.Live) != 1 || len(sum.Blocked) != 1 || sum.Stopping > 0 {
+		t.Errorf("The summary is %+v", sum)
+	}
+	l.Abandon(pod.UID, at(65))
+	if sum := l.Summarize(at(66), config.Defaults()); sum.Ends.Recent != 1 || len(sum.Live) > 0 {
+		t.Errorf("After the second attempt, the summary is %+v", sum)
+	}
+}

@@ -19,6 +19,9 @@ const (
 	// can report them first, which looks like a crash.
 	dyingTime = 30 * time.Second
 
+	// deletionTime is how long an abandoned pod counts as gone. If it is still there, its deletion has failed.
+	deletionTime = 5 * time.Second
+
 	// maxUnseenExits bounds the exits that are filled in from a jump in a container's count.
 	maxUnseenExits = 50
 )
@@ -72,8 +75,9 @@ type livePod struct {
 	// born is when the pod appeared or, if it was gated, when its gate opened.
 	born time.Time
 	// opened is true once its gate has, which the watch may not show yet.
-	opened    bool
-	abandoned bool
+	opened bool
+	// abandoned is when the guard last set out to delete it, or zero.
+	abandoned time.Time
 	witnessed bool
 	wasReady  bool
 	// Once it has been Ready, one of these is set.
@@ -154,13 +158,13 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 // Abandon counts a blocked pod as ended, since the guard is deleting it.
 func (l *Ledger) Abandon(uid types.UID, now time.Time) {
 	pod, ok := l.live[uid]
-	if !ok || pod.abandoned {
+	if !ok {
 		return
 	}
-	if f := l.block(pod, now); f.Cause != "" {
-		pod.abandoned = true
+	if f := l.block(pod, now); f.Cause != "" && pod.abandoned.IsZero() {
 		l.file(keyOf(f), entry{pod: uid, cause: f.Cause, at: now, seen: now, born: pod.born, running: l.running() - 1}, f)
 	}
+	pod.abandoned = now
 }
 
 // Opened notes that a pod's gate is open.

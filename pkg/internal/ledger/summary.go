@@ -172,7 +172,11 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 	sum.Live = make([]LivePod, 0, len(l.live))
 	var blocked []guard.Tally
 	for _, pod := range l.live {
-		if sum.FailsRevision = sum.FailsRevision || pod.FailsRevision; pod.Deleting || pod.abandoned {
+		abandoned := now.Sub(pod.abandoned) < deletionTime
+		if abandoned {
+			sum.Changes = Earliest(sum.Changes, pod.abandoned.Add(deletionTime))
+		}
+		if sum.FailsRevision = sum.FailsRevision || pod.FailsRevision; pod.Deleting || abandoned {
 			if pod.Node != "" {
 				sum.Stopping++
 			}
