@@ -24,6 +24,9 @@ var ErrPatchDenied = errors.New("the patch is denied")
 // ApplyToPods deletes pods and opens gates, until one write fails. It calls opened for each gate.
 func (c Clients) ApplyToPods(ctx context.Context, namespace string, pods policy.Pods, opened func(ledger.PodID)) error {
 	for _, pod := range slices.Concat(pods.Delete, pods.Abandon) {
+		if c.hasTurnedReady(ctx, namespace, pod) {
+			continue
+		}
 		if err := c.DeletePod(ctx, namespace, pod); err != nil {
 			return err
 		}
@@ -40,6 +43,14 @@ func (c Clients) ApplyToPods(ctx context.Context, namespace string, pods policy.
 		}
 	}
 	return nil
+}
+
+// hasTurnedReady asks the API server, since the watch may be behind.
+func (c Clients) hasTurnedReady(ctx context.Context, namespace string, id ledger.PodID) bool {
+	pod, err := c.Kube.CoreV1().Pods(namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	return err == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }
 
 type gatePatch struct {

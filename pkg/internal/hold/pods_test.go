@@ -57,3 +57,15 @@ func TestOnlyARefusalOfThePatchIsADenial(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatHasTurnedReadyIsNotDeleted(t *testing.T) {
+	serves := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "demo", Name: "serves"}}
+	serves.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	kube := kubefake.NewSimpleClientset(serves, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "demo", Name: "waits"}})
+	pods := policy.Pods{Delete: []ledger.PodID{{Name: "gone"}, {Name: "serves"}, {Name: "waits"}}}
+	err := Clients{Kube: kube}.ApplyToPods(t.Context(), "demo", pods, nil)
+	left, errRead := kube.CoreV1().Pods("demo").List(t.Context(), metav1.ListOptions{})
+	if err != nil || errRead != nil || len(left.Items) != 1 || left.Items[0].Name != "serves" {
+		t.Errorf("The errors are %v and %v, and these are left: %v", err, errRead, left)
+	}
+}

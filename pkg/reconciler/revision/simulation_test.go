@@ -386,6 +386,9 @@ func (s *simulation) getPod(name string) (runtime.Object, error) {
 	if s.alive[i].Gated() {
 		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: guard.SchedulingGate}}
 	}
+	if s.alive[i].Ready {
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	}
 	return &pod, nil
 }
 
