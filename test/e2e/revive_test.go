@@ -90,6 +90,39 @@ func TestAFailedUpdateIsTriedOnlyOnRequest(t *testing.T) {
 	service.WaitTraffic(second, 100)
 }
 
+func TestAWeakerModeTriesNoFailedUpdate(t *testing.T) {
+	s := cluster.Parallel(t)
+	service := s.Service("app")
+	first := established(service, 1)
+	service.Revision(2).Play(registryDown)
+	second := service.Deploy(shortDeadline, rig.MinScale(2))
+	waitStopped(second, "ImagePullFailed")
+	second.Heal()
+
+	s.Kubectl("annotate", "namespace", s.Namespace, guard.AnnotationPrefix+"mode=dry-run")
+	second.WaitState(rig.NotHeld)
+	s.Stays(2*reactionTime, "it is as Knative left it", func() bool { return second.Replicas() == 0 && service.LiveTraffic()[first.Name] == 100 })
+
+	plugin(t, s, "release", second.Name).prints("released")
+	service.WaitTraffic(second, 100)
+}
+
+func TestAFirstDeployThatAQuotaRefusesIsRevived(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Kubectl("create", "quota", "none", "--hard=pods=0")
+	rev := s.Service("app").Submit(shortDeadline, rig.MinScale(1))
+	twin := s.Service("twin").Submit(shortDeadline, rig.MinScale(1), rig.Setting("mode", "disabled"))
+	waitGivenUp(s, twin)
+	s.Eventually("it asks again", func() bool { r := rev.Record(); return r != nil && r.Retries > 1 })
+
+	s.Kubectl("delete", "quota", "none")
+	rev.WaitReady()
+	rev.MustServe()
+	if twin.Replicas() > 0 || twin.Get().IsReady() {
+		t.Errorf("Stock Knative has tried again: %+v", twin.History())
+	}
+}
+
 func TestAReplacedRevisionLeavesStatusAndKeepsItsCause(t *testing.T) {
 	s := cluster.Parallel(t)
 	service := s.Service("app")

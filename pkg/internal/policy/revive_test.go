@@ -33,6 +33,13 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 	const final, waits = "Stopped: stopped at 0, fail", "trial 1, keep at 1"
 	noRoom := givenUp(failure.Unschedulable, 600)
 	cannotPull := ledger.LivePod{Node: "good", Admitted: true, Block: guard.Tally{Cause: failure.ImagePullFailed}}
+	stoppedAfterDeadline := func(s *Snapshot) {
+		held(0, failure.ImagePullFailed, 500)(s)
+		s.Newest, s.OtherReady, s.Unreachable, s.Stored.Hold.GivenUpAt = true, true, true, ago(500)
+	}
+	refused := func(s *Snapshot) {
+		s.Refused = &failure.Failure{Cause: failure.PodCreationRefused, Variant: "PolicyDenied"}
+	}
 	noAddress := func(seconds int) ledger.LivePod {
 		return ledger.LivePod{Node: "bad", Admitted: true, Started: ago(seconds), Block: guard.Tally{Cause: failure.SandboxFailed, Variant: "NoAddress"}}
 	}
@@ -59,6 +66,9 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "the class is not kept for long", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
 			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
 		}}},
+		{name: "a weaker mode leaves it at zero, as Knative did", options: []option{stoppedAfterDeadline, dryRun}, want: "Released: hand back at 0, lift"},
+		{name: "unless a release is asked for", options: []option{stoppedAfterDeadline, dryRun, askRelease}, want: "Released: keep at 1, lift"},
+		{name: "or it has served since", options: []option{stoppedAfterDeadline, dryRun, established}, want: "Released: keep at 1, lift"},
 		{name: "the guard's own stop goes on past the deadline", want: "stopped at 0, retry in 15s, fail",
 			options: []option{held(0, failure.OutOfCPU, 5), retried(40, 6), newest, began(900)}},
 		{name: "until the window is over", want: "stopped at 0, fail", options: []option{held(0, failure.OutOfCPU, 5), retried(40, 6), newest, began(4200)}},
@@ -67,6 +77,8 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "so does one that is starting", options: []option{reviving(99), pods(1, ledger.LivePod{Admitted: true})}, want: waits},
 		{name: "one that is stuck gets 20s", options: []option{reviving(19), pods(1, cannotPull)}, want: waits},
 		{name: "and is then replaced", options: []option{reviving(20), pods(1, cannotPull)}, want: "Retrying: trial 2, keep at 1", deleted: 1},
+		{name: "a pod that is refused is asked for again, since the ReplicaSet's back-off reaches 16 minutes",
+			options: []option{reviving(1), refused}, want: "Stopped: stopped at 0, retry in 4s, fail"},
 		{name: "a Ready pod brings the full scale", options: []option{reviving(5), minScale3, serving(1)}, want: "retry 1, keep at 3"},
 		{name: "the window's end stops it", options: []option{reviving(5), func(s *Snapshot) { s.Settings.ReviveWindow = time.Minute }}, want: final},
 		{name: "and so does a newer revision", options: []option{reviving(5), func(s *Snapshot) { s.Newest = false }}, want: final},
@@ -85,5 +97,13 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 				t.Errorf("got %q, %d pods deleted and %d abandoned; want %q, %d and %d", got, deleted, abandoned, tc.want, tc.deleted, tc.abandoned)
 			}
 		})
+	}
+}
+
+func TestARefusalThatLedToAHoldIsNotOfTheGuardsChange(t *testing.T) {
+	s := snapshot(held(0, failure.PodCreationRefused, 1), wants(1))
+	s.Refused = &failure.Failure{Cause: failure.PodCreationRefused, Variant: "PolicyDenied"}
+	if Decide(s, now).Unpaced {
+		t.Error("Its pods are no longer paced")
 	}
 }
