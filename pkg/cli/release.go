@@ -131,7 +131,7 @@ func (p *plugin) release(ctx context.Context, names []string, o releaseOptions) 
 		}
 	}
 	if o.force {
-		r.Items = p.client.Force(ctx, objects, o.timeout)
+		r.Items = p.client.Force(ctx, objects, len(names) > 0, o.timeout)
 	} else {
 		r.Items = p.client.Release(ctx, objects, o.timeout)
 	}

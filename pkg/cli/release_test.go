@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -156,4 +157,21 @@ func TestForceFailsPlainlyWhileTheWebhookIsDown(t *testing.T) {
 		return true, nil, apierrs.NewInternalError(errors.New("failed calling webhook"))
 	})
 	w.run("release", "app-1", "--force").fails("app-1 is not released", "Knative's webhook are up")
+}
+
+func TestForceTriesARevisionThatKnativeGaveUpOnOnlyByName(t *testing.T) {
+	for target, want := range map[string]int32{"--all": 0, "app-1": 1} {
+		t.Run(target, func(t *testing.T) {
+			w := newWorld(t)
+			w.stopController()
+			o := w.revision("app-1", held(guard.StateStopped), func(o *hold.Objects) {
+				record := o.Autoscaler.Annotations[guard.HoldAnnotation]
+				o.Autoscaler.Annotations[guard.HoldAnnotation] = strings.Replace(record, "{", `{"givenUpAt":"2026-01-01T00:00:00Z",`, 1)
+			})
+			w.run("release", target, "--force").ok()
+			if live := w.live(o); live.Replicas() != want || live.ClassHeld() {
+				t.Errorf("After release %s it has %d replicas, and the class %s", target, live.Replicas(), live.Autoscaler.Class())
+			}
+		})
+	}
 }

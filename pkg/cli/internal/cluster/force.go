@@ -35,8 +35,9 @@ func (c *Client) Marked(o hold.Objects) bool {
 }
 
 // Force does the controller's part of a release, and leaves only the history: with no controller,
-// nobody would keep a verdict or a condition true. Each revision may take up to timeout.
-func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
+// nobody would keep a verdict or a condition true. Each revision may take up to timeout. One that
+// Knative has given up on is tried again only if the user has named it.
+func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, timeout time.Duration) []Outcome {
 	outcomes := make([]Outcome, len(objects))
 	unsettled := make([]bool, len(objects))
 	for i, o := range objects {
@@ -49,7 +50,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time
 			if !unsettled[i] {
 				return
 			}
-			wrote, err := c.handBack(ctx, objects[i], unfinished, timeout)
+			wrote, err := c.handBack(ctx, objects[i], unfinished, named, timeout)
 			switch unsettled[i] = wrote && err == nil && round < maxRounds; {
 			case err != nil:
 				outcomes[i].fail(err)
@@ -73,7 +74,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, timeout time
 }
 
 // handBack tries until its writes rest on objects that were current.
-func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, timeout time.Duration) (wrote bool, err error) {
+func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, named bool, timeout time.Duration) (wrote bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for delay := pollInterval / 10; ; delay = min(2*delay, settleTime) {
@@ -84,7 +85,7 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 		if !unfinished(o) && !slices.ContainsFunc(pods, func(p diagnosis.Pod) bool { return p.Gated() && !p.Deleting }) {
 			return wrote, nil
 		}
-		err = c.erase(ctx, &o, pods)
+		err = c.erase(ctx, &o, pods, named)
 		wrote = true
 		switch {
 		case apierrs.IsInternalError(err):
@@ -102,11 +103,12 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 }
 
 // erase makes the writes of a controller in the mode disabled that is asked for a release.
-func (c *Client) erase(ctx context.Context, o *hold.Objects, pods []diagnosis.Pod) error {
+func (c *Client) erase(ctx context.Context, o *hold.Objects, pods []diagnosis.Pod, named bool) error {
 	now := c.Now()
 	s := diagnosis.WithPods(o.Snapshot(config.Defaults(), now), pods, now)
+	givenUp := !s.GivenUpAt.IsZero() || s.Stored.Hold != nil && !s.Stored.Hold.GivenUpAt.IsZero()
 	// The history tells of a release only if there was something to release.
-	s.Settings.Mode, s.ReleaseAsked, s.ReleaseSeen = config.Disabled, true, !s.Stored.Unpaced && len(s.Stored.Avoiding) == 0
+	s.Settings.Mode, s.ReleaseAsked, s.ReleaseSeen = config.Disabled, named || !givenUp, !s.Stored.Unpaced && len(s.Stored.Avoiding) == 0
 	decision := policy.Decide(s, now)
 	told := report.New(s, decision, nil, now)
 	told.Wait, told.Health = false, nil
