@@ -12,6 +12,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
@@ -116,11 +117,18 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{t: t, stdin: strings.NewReader(""), kube: kubefake.NewSimpleClientset(), serving: servingfake.NewSimpleClientset(), healths: newHealths(), clock: now}
+	w.answerReviews(true)
 	w.add(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.LeaseName},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("one"), LeaseDurationSeconds: ptr.To[int32](3600), RenewTime: ptr.To(metav1.NewMicroTime(now()))},
 	})
 	return w
+}
+
+func (w *world) answerReviews(allowed bool) {
+	w.kube.PrependReactor("create", "selfsubjectaccessreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: allowed}}, nil
+	})
 }
 
 func (w *world) must(err error) {
@@ -175,7 +183,7 @@ func (w *world) forbid(verb string, resources ...string) {
 // writes lists the resources that were written to.
 func (w *world) writes() (resources []string) {
 	for _, a := range append(w.serving.Actions(), w.kube.Actions()...) {
-		if a.GetVerb() != "get" && a.GetVerb() != "list" {
+		if a.GetVerb() != "get" && a.GetVerb() != "list" && !a.Matches("create", "selfsubjectaccessreviews") {
 			resources = append(resources, a.GetResource().Resource)
 		}
 	}

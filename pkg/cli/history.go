@@ -59,7 +59,7 @@ func (p *plugin) historyCommand() *cobra.Command {
 		Use:   "history [NAME]",
 		Short: "Tell what has failed in the last day, how often and where, and what the guard did",
 		Long: "Tell what has failed, how often, on which nodes, and what the guard did, though it has recovered since.\n\n" +
-			"NAME is a revision or a service. The guard keeps a day of history for each revision, also after that is deleted.\n" +
+			"NAME is a revision, a service, or isvc/NAME. The guard keeps a day of history for each revision, also after that is deleted.\n" +
 			"After a dry run, it tells what the guard would have done, and what then recovered unaided.",
 		Example: p.examples(
 			"What failed overnight, anywhere?", "history -A",
@@ -114,17 +114,25 @@ func (p *plugin) readHistories(ctx context.Context, r *historyReport, names []st
 	if err != nil {
 		return nil, err
 	}
-	selection, err := p.client.Find(ctx, namespace, names[0])
-	if err != nil && !errors.As(err, new(cluster.NoRevisionError)) {
+	targets, err := p.client.Expand(ctx, namespace, names[0])
+	if err != nil {
 		return nil, err
 	}
-	deleted := p.client.Deleted(ctx, selection, namespace, names[0])
-	if err != nil && len(deleted) == 0 {
-		return nil, err
+	var subjects []diagnosis.Subject
+	for _, target := range targets {
+		selection, err := p.client.Find(ctx, namespace, target)
+		if err != nil && !errors.As(err, new(cluster.NoRevisionError)) {
+			return nil, err
+		}
+		deleted := p.client.Deleted(ctx, selection, namespace, target)
+		if err != nil && len(deleted) == 0 {
+			return nil, err
+		}
+		subjects = slices.Concat(subjects, p.client.Survey(ctx, selection), deleted)
 	}
 	g := p.client.Guard(ctx, namespace)
-	r.Controller, r.namespace, r.checked = g.Controller, namespace, len(selection.Revisions)+len(deleted)
-	return p.client.Diagnose(g, append(p.client.Survey(ctx, selection), deleted...)), nil
+	r.Controller, r.namespace, r.checked = g.Controller, namespace, len(subjects)
+	return p.client.Diagnose(g, subjects), nil
 }
 
 // noteGaps warns of what the histories lack.

@@ -146,7 +146,11 @@ func (p *plugin) checkCanRelease(ctx context.Context, objects []hold.Objects, fo
 	case force && liveness == cluster.Running:
 		p.client.Note("the guard's controller is running, so it may report on these revisions or hold them again")
 	case !force && liveness == cluster.NotRunning && slices.ContainsFunc(objects, p.client.Releasable):
-		return fmt.Errorf("no Revision Guard controller is running (%s): add --force to release without it", evidence)
+		advice := "add --force to release without it"
+		if !p.client.MayForce(ctx, objects[0].Revision.Namespace) {
+			advice = withoutForce
+		}
+		return fmt.Errorf("no Revision Guard controller is running (%s): %s", evidence, advice)
 	}
 	return nil
 }

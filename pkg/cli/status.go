@@ -126,7 +126,7 @@ func (p *plugin) checkWebhook(ctx context.Context) guard.WebhookState {
 	client := p.client
 	state := client.Webhook(ctx)
 	if state == guard.WebhookUnreachable {
-		client.Note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, run: "+
+		client.Note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, whoever runs the cluster can run: "+
 			"kubectl -n %s logs -l app.kubernetes.io/name=%s --tail=-1 | grep webhook", client.GuardNamespace(ctx), guard.Component)
 	}
 	return state

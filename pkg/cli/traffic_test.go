@@ -81,20 +81,20 @@ func TestWhyPrintsTheCommandThatMovesTheTraffic(t *testing.T) {
 		want []string
 	}{
 		"all of it, to a revision that runs": {live: targets{asLatest("app-4", 100)},
-			want: []string{"Traffic: 100% to app-4 (no Ready pod) " + update + "--traffic app-1=100 Settings"}},
+			want: []string{"Traffic: 100% to app-4 (no Ready pod) " + update + "--traffic app-1=100 --no-wait Unpin:"}},
 		"a split keeps its other shares": {live: targets{asLatest("app-4", 60), byName("app-1", 10, "stable"), byName("app-2", 30)},
-			want: []string{"10% to app-1 as stable (2 Ready pods), 30% to app-2 (scaled to zero)", update + "--traffic app-1=70 --traffic app-2=30 Settings"}},
+			want: []string{"10% to app-1 as stable (2 Ready pods), 30% to app-2 (scaled to zero)", update + "--traffic app-1=70 --traffic app-2=30 --no-wait Unpin:"}},
 		"tags that would freeze the Route go": {live: targets{asLatest("app-4", 100, "new"), byName("app-3", 0, "old"), byName("app-2", 0, "kept")},
-			want: []string{update + "--untag new --untag old --traffic app-1=100 Settings"}},
+			want: []string{update + "--untag new --untag old --traffic app-1=100 --no-wait Unpin:"}},
 		"a latest that works stays the latest": {live: targets{asLatest("app-1", 50), byName("app-3", 50)},
-			want: []string{update + "--traffic @latest=50 --traffic app-1=50 Settings"}},
+			want: []string{update + "--traffic @latest=50 --traffic app-1=50 --no-wait Unpin:"}},
 		"a move that a tag has frozen": {live: targets{asLatest("app-4", 100)}, edit: func(r *servingv1.Route) {
 			r.Spec.Traffic = targets{byName("app-2", 100), byName("app-3", 0, "old")}
 			r.Status.MarkRevisionFailed("app-3")
-		}, want: []string{"Knative applies no change", update + "--untag old --traffic app-2=100 Settings"}},
+		}, want: []string{"Knative applies no change", update + "--untag old --traffic app-2=100 --no-wait Unpin:"}},
 		"a gradual rollout": {live: targets{asLatest("app-2", 90), asLatest("app-4", 10)}, edit: func(r *servingv1.Route) {
 			r.Spec.Traffic = targets{{ConfigurationName: "app", Percent: ptr.To[int64](100)}}
-		}, want: []string{update + "--traffic app-1=100 Settings"}},
+		}, want: []string{update + "--traffic app-1=100 --no-wait Unpin:"}},
 		"a revision that is gone": {live: targets{byName("app-9", 100)}, want: []string{"app-9 (deleted) " + update + "--traffic app-1=100"}},
 		"a Route with no Service": {live: targets{asLatest("app-4", 80), byName("other-1", 20)}, edit: func(r *servingv1.Route) { r.OwnerReferences = nil },
 			want: []string{`20% to other-1 Move it: kubectl patch route.serving.knative.dev app -n demo --type merge -p ` +
@@ -123,13 +123,14 @@ func TestWhyMovesTheTrafficOnlyToARevisionThatWorks(t *testing.T) {
 	w.revision("app-11", podless, onRoute)
 	w.revision("app-12")
 	w.routeApp(targets{asLatest("app-11", 100)})
-	w.run("why", "app").ok("No other revision works", "!kn service")
+	w.run("why", "app").ok("No other revision works", "!deploy a fix", "!kn service")
 	w.revision("app-10", readyWith(1), reported(corev1.ConditionFalse, "CrashLoop", ""))
 	w.run("why", "app").ok("--traffic app-10=100")
 	w.revision("app-8", readyWith(0))
 	w.revision("app-9", readyWith(0))
 	w.run("why", "app", "-o", "json").ok(`"traffic": [ { "route": "app", "frozen": false, "targets": [ { "revision": "app-11", "percent": 100, "readyPods": 0, "down": true } ], ` +
-		`"command": "kn service update app -n demo --traffic app-9=100" } ]`)
+		`"command": "kn service update app -n demo --traffic app-9=100 --no-wait", ` +
+		`"unpin": "kn service update app -n demo --traffic @latest=100 --no-wait" } ]`)
 	w.forbid("list", "routes")
 	w.run("why", "app").ok("you may not list Routes", "!Traffic:")
 }
@@ -240,4 +241,42 @@ func TestForceLiftsTheMarkUnlessThatWouldDrawTheTraffic(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestWhyAndWaitSayThatTheNewestRevisionGetsNoTraffic(t *testing.T) {
+	const unpin = ", run: kn service update app -n demo --traffic @latest=100 --no-wait"
+	w := newWorld(t)
+	w.deployed(readyAtZero)
+	w.revision("app-0", readyWith(1), onRoute, func(o *hold.Objects) { o.Revision.Labels[serving.ConfigurationGenerationLabelKey] = "-1" })
+	w.routeApp(targets{byName("app-0", 100)})
+	w.run("why", "app").ok("Unpin: app-1 is the newest revision, and gets no traffic", "To send it the traffic"+unpin)
+
+	services := w.serving.ServingV1().Services(ns)
+	route := func(spec, live targets) {
+		service, err := services.Get(t.Context(), "app", metav1.GetOptions{})
+		w.must(err)
+		service.Spec.Traffic, service.Status.Traffic = spec, live
+		_, err = services.Update(t.Context(), service, metav1.UpdateOptions{})
+		w.must(err)
+	}
+	route(targets{byName("app-0", 100)}, targets{byName("app-0", 100)})
+	w.run("wait", "app", "--allow-untested", "-o", "json").ok(`"trafficPercent": 0`, "warning: app-1 is the newest revision, and gets no traffic", unpin)
+	route(targets{byName("app-0", 90), asLatest("", 10)}, targets{byName("app-0", 90), asLatest("app-1", 10)})
+	w.run("wait", "app", "--allow-untested", "-o", "json").ok(`"trafficPercent": 10`, "!gets no traffic")
+
+	w.revision("app-2", held(guard.StateStopped))
+	w.run("why", "app").ok("Once the newest revision works" + unpin)
+}
+
+func TestForceIsAdvisedOnlyToThoseWhoMayUseIt(t *testing.T) {
+	w := newWorld(t)
+	w.stopController()
+	w.deployed(stoppedForGood, annotated(guard.AnnotationPrefix+"keep-failed-pods", "0"))
+	w.run("why", "app").ok("release app-1 -n demo --force", "!until the next stop")
+	w.run("wait", "app").exits(2, "release app-1 -n demo --force")
+	w.answerReviews(false)
+	const ask = "ask whoever runs the cluster"
+	w.run("why", "app").ok(ask, "!guard release")
+	w.run("wait", "app").exits(2, ask, "!guard release")
+	w.run("release", "app-1").fails(ask, "!--force")
 }

@@ -19,7 +19,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
-// retryInterval spaces the looks at a cluster that does not answer.
+// retryInterval spaces the looks at a cluster that does not answer, and at an InferenceService, which has no watch.
 const retryInterval = 2 * time.Second
 
 func (p *plugin) waitCommand() *cobra.Command {
@@ -34,10 +34,12 @@ func (p *plugin) waitCommand() *cobra.Command {
 			"  1    It could not be judged: a wrong name or flag, a missing right, or no cluster\n" +
 			"  2    It failed: a final stop, a rollback, a crash loop past max-restarts, or Knative gave up\n" +
 			"  3    The timeout came first, or the revision is still untested by then\n" +
-			"  130  The wait was interrupted",
+			"  130  The wait was interrupted\n\n" +
+			"kn turns each of these but 0 into 1. To keep them, run kn-revision-guard or kubectl revision guard.",
 		Example: p.examples(
 			"Right after kubectl apply, or kn service update --no-wait", "wait model",
 			"Ask for two quiet minutes, and give the result to a script", "wait model --stable 2m --timeout 15m -o json",
+			"Each component of a KServe InferenceService", "wait isvc/model",
 			"One revision, even if a newer one appears", "wait revision/model-00007"),
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -104,6 +106,9 @@ type look struct {
 	revision *diagnosis.Revision
 	refusal  string
 	service  *servingv1.Service
+	// awaitsKServe is true while the Service is behind its InferenceService.
+	awaitsKServe bool
+	controller   cluster.Liveness
 	// lost is set if the look may be behind the cluster.
 	lost error
 }
@@ -131,7 +136,7 @@ func (w *waiter) wait(ctx context.Context, name string) (waitReport, error) {
 		return waitReport{}, err
 	}
 	w.noteLimits(w.last)
-	return w.report(w.last, time.Since(began)), nil
+	return w.report(ctx, w.last, time.Since(began)), nil
 }
 
 func (w *waiter) follow(ctx context.Context, name string) error {
@@ -139,15 +144,35 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if w.selection, err = w.client.FindRelease(ctx, namespace, name); err != nil {
+	selections, err := w.client.FindReleases(ctx, namespace, name)
+	if err != nil {
 		return err
 	}
 	if err := w.client.CheckReleaseRights(ctx, namespace); err != nil {
 		return err
 	}
-	return w.client.Follow(ctx, namespace, w.selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
+	if len(selections) > 1 {
+		// The predictor may fail while the others are followed. If it has not, it passes again at once.
+		selections = append(selections, selections[0])
+	}
+	for i, selection := range selections {
+		if i > 0 {
+			w.noteLimits(w.last)
+			w.warnSoFar(w.cmd)
+			w.last = &look{at: w.last.at}
+		}
+		w.selection = selection
+		if err := w.followSelection(ctx); err != nil || w.last.Outcome != diagnosis.OutcomeStable {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *waiter) followSelection(ctx context.Context) error {
+	return w.client.Follow(ctx, w.selection.Namespace, w.selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
 		switch l, err := w.look(ctx); {
-		case err != nil && (w.last == nil || ctx.Err() != nil || apierrs.IsForbidden(err)):
+		case err != nil && (w.last == nil || ctx.Err() != nil || apierrs.IsForbidden(err) || errors.Is(err, cluster.ErrNoRevisions)):
 			return time.Time{}, err
 		case err != nil:
 			w.last.at, w.last.lost = w.client.Now(), err
@@ -159,7 +184,7 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 			w.noteMode(l.revision)
 			w.warnSoFar(w.cmd)
 		}
-		if w.last.lost != nil {
+		if w.last.lost != nil || w.last.awaitsKServe {
 			w.last.Again = w.last.at.Add(retryInterval)
 		}
 		return ledger.Earliest(w.last.Again, w.progress.tell(w.stepOf(w.last), w.last.at)), nil
@@ -174,7 +199,7 @@ func (w *waiter) look(ctx context.Context) (look, error) {
 	beside.Go(func() { g = w.client.Guard(ctx, w.selection.Namespace) })
 	release, err := w.client.ReadRelease(ctx, w.selection)
 	beside.Wait()
-	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal}
+	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal, awaitsKServe: release.AwaitsKServe, controller: g.Controller}
 	switch {
 	case apierrs.IsNotFound(err):
 		l.Outcome = outcomeDeleted
@@ -207,6 +232,9 @@ func (w *waiter) noteLimits(l *look) {
 	}
 	if l.at.Before(l.revision.History.FailingUntil) {
 		w.client.Note("%s keeps failing, with good spells between that outlast --stable: %s", l.revision.Revision.Name, failure.Describe(l.revision.Causes))
+	}
+	if name := l.revision.Revision.Name; l.service != nil && diagnosis.PinnedAway(l.service.Spec.Traffic, name) {
+		w.client.Note("%s", diagnosis.NoTraffic(name, diagnosis.UnpinCommand(l.service), true))
 	}
 	if l.service != nil && !l.service.IsReady() {
 		w.client.Note("service %s is not Ready%s, so its traffic may not have moved; run: kubectl describe ksvc %[1]s -n %[3]s",

@@ -54,6 +54,8 @@ func (w *waiter) stepOf(l *look) step {
 		return step{"lost", fmt.Sprintf("Out of touch, and trying again: %v", l.lost)}
 	case l.refusal != "":
 		return step{"refused", fmt.Sprintf("%s has no revision of its new template: %s", w.selection.Service, l.refusal)}
+	case l.awaitsKServe:
+		return step{"kserve", "KServe has yet to update service " + w.selection.Service}
 	case l.revision == nil:
 		return step{"missing", "Knative has yet to make a revision of the latest template"}
 	}

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -54,22 +56,30 @@ type waitReport struct {
 	Hint          string    `json:"hint,omitempty"`
 	Next          string    `json:"next,omitempty"`
 
+	// TrafficPercent is the revision's share of the service that was named.
+	TrafficPercent *int64 `json:"trafficPercent,omitempty"`
+
 	// subject and predicate make the headline.
 	subject, predicate string
 	// now is where a wait stood that was cut short, and more the command that tells the rest.
 	now, more string
 }
 
-func (w *waiter) report(l *look, waited time.Duration) waitReport {
+func (w *waiter) report(ctx context.Context, l *look, waited time.Duration) waitReport {
 	r := waitReport{
 		Result: l.Outcome, Namespace: w.selection.Namespace, Service: w.selection.Service, subject: "service " + w.selection.Service,
 		SawReadyPod: l.Served, StableSince: toSecond(l.CalmSince), WaitedSeconds: int64(waited.Round(time.Second).Seconds()),
 	}
 	switch {
 	case l.revision != nil:
-		w.describe(&r, l)
+		w.describe(ctx, &r, l)
 	case r.Service == "":
 		r.Revision = w.selection.Revisions[0].Name
+	case l.awaitsKServe && l.refusal != "":
+		r.Message, r.Hint = l.refusal, "Correct the InferenceService, or add the serving runtime that it needs"
+	case l.awaitsKServe:
+		r.Hint = fmt.Sprintf("Check that KServe's controller runs, and run: kubectl describe inferenceservice %s -n %s. "+
+			"If the last change leaves the Service as it is, run: %s wait ksvc/%s -n %[2]s", w.selection.InferenceService, r.Namespace, w.name, r.Service)
 	case l.refusal != "":
 		r.Message, r.Hint = l.refusal, "Correct the service's template, or remove what stands in its way, and deploy again"
 	case l.Outcome != outcomeDeleted:
@@ -91,10 +101,13 @@ func (w *waiter) report(l *look, waited time.Duration) waitReport {
 }
 
 // describe fills in what is known of the revision: the cause and the fix, unless it passed.
-func (w *waiter) describe(r *waitReport, l *look) {
+func (w *waiter) describe(ctx context.Context, r *waitReport, l *look) {
 	rev, record := l.revision, l.revision.Hold
 	r.Revision, r.Service = rev.Revision.Name, rev.Revision.Labels[serving.ServiceLabelKey]
 	r.State, r.ReadyPods, r.Failures = rev.State, rev.ReadyPods(), ledger.Total(l.Causes)
+	if l.service != nil {
+		r.TrafficPercent = ptr.To(diagnosis.Share(l.service.Status.Traffic, r.Revision))
+	}
 	if l.Outcome == diagnosis.OutcomeStable {
 		return
 	}
@@ -104,17 +117,18 @@ func (w *waiter) describe(r *waitReport, l *look) {
 		r.Reason = ready.Reason
 	}
 	if record != nil {
-		r.Next = strings.ReplaceAll(rev.Next, knName, w.name)
+		r.Next = w.next(ctx, rev, l.controller)
 	}
 	if l.Outcome == diagnosis.OutcomeRolledBack {
 		r.RolledBackTo = rev.RolledBackTo()
 	}
 
 	causes := l.Causes
+	knativeMessage, knativeHint, _ := knativeVerdict(rev)
 	switch waiting := longestWait(rev); {
 	case l.Obstacle == diagnosis.ObstacleUntested && len(causes) == 0:
 		r.Message = "It is at zero, and no pod of it is known to have been Ready. With an initial scale of 0, Knative calls a revision Ready without running it"
-		r.Hint = "Send it a request during the wait, or deploy with the annotation " + autoscaling.InitialScaleAnnotationKey + "=1 on the template. " +
+		r.Hint = "Send it a request during the wait, or deploy with the annotation " + autoscaling.InitialScaleAnnotationKey + "=1 on " + templateOf(rev) + ". " +
 			"To pass it with no pod, add --allow-untested"
 	case rev.Cause != "":
 		r.Cause, r.Blame, r.Message, r.Hint = rev.Cause, failure.Blame(rev.Blame), rev.Message, rev.Fix
@@ -123,12 +137,8 @@ func (w *waiter) describe(r *waitReport, l *look) {
 		r.Message, r.Hint = failure.Describe(causes), failure.Hint(causes, rev.PodsLeft())
 	case waiting != nil:
 		r.Message, r.Hint = describeWait(waiting), waiting.Wait.Hint()
-	// For other reasons Knative's message can quote what a container wrote.
-	case r.Reason == servingv1.ReasonContainerMissing:
-		r.Message, r.Hint = ready.Message, "Check the image's name and tag, the imagePullSecrets, and that Knative's controller can reach the registry"
-	case r.Reason == servingv1.ReasonProgressDeadlineExceeded:
-		r.Message = "Its pods did not turn Ready within its progress deadline"
-		r.Hint = "Check that the program listens on $PORT, and its readiness probe. If it only needs longer, raise the annotation " + serving.ProgressDeadlineAnnotationKey
+	case knativeMessage != "":
+		r.Message, r.Hint = knativeMessage, knativeHint
 	case l.Obstacle == diagnosis.ObstacleNone:
 		r.Hint = "Nothing is wrong so far. Allow a longer --timeout"
 	default:
@@ -157,7 +167,9 @@ func (w *waiter) predicate(l *look, r *waitReport) string {
 	case outcomeInterrupted:
 		return "had not proved stable when the wait was interrupted"
 	default:
-		if l.revision == nil {
+		if l.awaitsKServe {
+			return "was not updated, since KServe refuses its InferenceService"
+		} else if l.revision == nil {
 			return "has a template of which Knative cannot make a revision"
 		}
 		return "has failed, and Knative has given up on it" + inBrackets(r.Reason)

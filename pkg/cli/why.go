@@ -33,7 +33,8 @@ type whyReport struct {
 	// untoldFailed counts those of them that failed in the last day.
 	untoldFailed int
 	now          time.Time
-	plugin       string
+	// target is the name that the user gave.
+	plugin, target string
 }
 
 // story is all that is told of one revision.
@@ -58,6 +59,8 @@ type story struct {
 
 	lastOutput
 
+	// traffic is told with a service's first story.
+	traffic []diagnosis.Traffic
 	// otherHints are the fixes for the causes behind the lead.
 	otherHints []string
 	// ready is Serving's verdict. Its message is not shown whole: it can quote what a container wrote.
@@ -88,6 +91,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 			"For a service it tells of the newest revision, and of every other that has trouble.",
 		Example: p.examples(
 			"A service", "why model -n serving",
+			"Each component of a KServe InferenceService", "why isvc/model",
 			"One revision, for a script", "why model-00001 -o json",
 			"A service that has the name of a revision", "why ksvc/model-00001"),
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -115,6 +119,22 @@ func (p *plugin) why(ctx context.Context, name string, showOutput bool) (whyRepo
 	if err != nil {
 		return whyReport{}, err
 	}
+	targets, err := p.client.Expand(ctx, namespace, name)
+	if err != nil {
+		return whyReport{}, err
+	}
+	r := whyReport{Traffic: []diagnosis.Traffic{}, plugin: p.name, target: name}
+	for _, target := range targets {
+		if err := p.addStories(ctx, &r, namespace, target, showOutput); err != nil {
+			return whyReport{}, err
+		}
+	}
+	r.now = p.client.Now()
+	return r, nil
+}
+
+// addStories adds those of one revision or service.
+func (p *plugin) addStories(ctx context.Context, r *whyReport, namespace, name string, showOutput bool) error {
 	selection, err := p.client.Find(ctx, namespace, name)
 	if errors.As(err, new(cluster.NoRevisionError)) {
 		if deleted := p.client.Deleted(ctx, selection, namespace, name); len(deleted) > 0 {
@@ -122,18 +142,19 @@ func (p *plugin) why(ctx context.Context, name string, showOutput bool) (whyRepo
 		}
 	}
 	if err != nil {
-		return whyReport{}, err
+		return err
 	}
 	slices.SortFunc(selection.Revisions, func(a, b *servingv1.Revision) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
 	})
 
 	g := p.client.Guard(ctx, namespace)
-	r := whyReport{Controller: g.Controller, plugin: p.name}
+	r.Controller = g.Controller
 	// The traffic may be with a sibling, or could go to one. The selected revisions come first.
 	family := p.client.Diagnose(g, p.client.Survey(ctx, selection.Family()))
 	revisions := family[:len(selection.Revisions)]
-	r.Traffic = diagnosis.TrafficOf(family)
+	traffic := diagnosis.TrafficOf(family)
+	r.Traffic = append(r.Traffic, traffic...)
 	for i := range revisions {
 		rev := &revisions[i]
 		if !rev.Published && rev.Cause == failure.NodesCordoned {
@@ -141,8 +162,11 @@ func (p *plugin) why(ctx context.Context, name string, showOutput bool) (whyRepo
 				rev.Fix += ". " + failure.CordonedNodes(cordoned)
 			}
 		}
-		s := p.storyOf(rev, g)
+		s := p.storyOf(ctx, rev, g)
 		s.addLastWords(rev, showOutput)
+		if i == 0 {
+			s.traffic, s.Problems = traffic, append(s.Problems, p.client.Misplaced(ctx, namespace, s.Service)...)
+		}
 		if i > 0 && s.State == guard.StateHealthy && len(s.Waiting) == 0 {
 			if r.untold++; s.LastDay != nil {
 				r.untoldFailed++
@@ -153,18 +177,16 @@ func (p *plugin) why(ctx context.Context, name string, showOutput bool) (whyRepo
 			r.Items = append(r.Items, s)
 		}
 	}
-	r.Items[0].Problems = append(r.Items[0].Problems, p.client.Misplaced(ctx, namespace, r.Items[0].Service)...)
-	r.now = p.client.Now()
-	return r, nil
+	return nil
 }
 
-func (p *plugin) storyOf(r *diagnosis.Revision, g cluster.Guard) story {
+func (p *plugin) storyOf(ctx context.Context, r *diagnosis.Revision, g cluster.Guard) story {
 	s := story{
 		revisionStatus: statusOf(r, nil),
 		Message:        strings.ReplaceAll(r.Message, knName, p.name),
 		Hint:           r.Fix,
-		Next:           strings.ReplaceAll(next(r, g.Controller), knName, p.name),
-		Debug:          p.debugAdvice(r),
+		Next:           p.next(ctx, r, g.Controller),
+		Debug:          p.debugAdvice(r, g.Controller),
 		Timeline:       timelineOf(r.Causes, r.Uncounted()),
 		Actions:        r.ActionsSince(time.Time{}),
 		Waiting:        waitingOf(r.Pods),
@@ -183,22 +205,40 @@ func (p *plugin) storyOf(r *diagnosis.Revision, g cluster.Guard) story {
 
 // addLastWords adds what a container wrote last, and Knative's own verdict where the guard has none.
 func (s *story) addLastWords(r *diagnosis.Revision, showOutput bool) {
-	var knative failure.Verdict
-	if s.ready.IsFalse() {
-		knative = failure.InspectCondition(s.Name, s.ready.Reason, s.ready.Message)
-		if pods := r.PodsLeft(); s.Message == "" && knative.Explained() {
-			pods.Gone = len(r.Pods) == 0
-			s.Message, s.Hint = knative.Describe(), knative.Hint(pods)
-		}
+	message, hint, output := knativeVerdict(r)
+	if s.Message == "" && message != "" {
+		s.Message, s.Hint = message, hint
 	}
 	if s.Message != "" {
-		s.lastOutput = lastOutputOf(cmp.Or(r.Snapshot.Pods.Output, knative.Output), showOutput)
+		s.lastOutput = lastOutputOf(cmp.Or(r.Snapshot.Pods.Output, output), showOutput)
 	}
 }
 
+// knativeVerdict has no message unless the revision's Ready condition names a cause.
+func knativeVerdict(r *diagnosis.Revision) (message, hint string, output *failure.Output) {
+	ready := r.Revision.Status.GetCondition(apis.ConditionReady)
+	if !ready.IsFalse() {
+		return "", "", nil
+	}
+	verdict, pods := failure.InspectCondition(r.Revision.Name, ready.Reason, ready.Message), r.PodsLeft()
+	if !verdict.Explained() {
+		return "", "", verdict.Output
+	}
+	pods.Gone = len(r.Pods) == 0
+	return verdict.Describe(), verdict.Hint(pods), verdict.Output
+}
+
+// templateOf says where an annotation for the next revision goes.
+func templateOf(r *diagnosis.Revision) string {
+	if diagnosis.OfKServe(r.Revision) {
+		return "the InferenceService"
+	}
+	return "the template"
+}
+
 // debugAdvice says how to look into a revision whose pods a stop has removed.
-func (p *plugin) debugAdvice(r *diagnosis.Revision) string {
-	const keepPods = "the annotation " + guard.AnnotationPrefix + "mode=dry-run on the template"
+func (p *plugin) debugAdvice(r *diagnosis.Revision, controller cluster.Liveness) string {
+	keepPods := "the annotation " + guard.AnnotationPrefix + "mode=dry-run on " + templateOf(r)
 	name, namespace := r.Revision.Name, r.Revision.Namespace
 	switch {
 	case !r.PodsLeft().Gone:
@@ -206,6 +246,9 @@ func (p *plugin) debugAdvice(r *diagnosis.Revision) string {
 	case r.DrawsTraffic():
 		return fmt.Sprintf("For the last output of a container that crashed, run: kubectl describe revision %s -n %s. "+
 			"To get a pod that takes no traffic, deploy the image under another service's name, with %s", name, namespace, keepPods)
+	case controller == cluster.NotRunning:
+		// A plain release needs the controller.
+		return "To get a pod and keep it, deploy with " + keepPods
 	}
 	return fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. To keep one, deploy with %s", p.name, name, namespace, keepPods)
 }
@@ -220,8 +263,11 @@ func otherHints(r *diagnosis.Revision) (hints []string) {
 	}
 }
 
+// withoutForce is the advice for one who may not release a revision with no controller.
+const withoutForce = "ask whoever runs the cluster to start it, or deploy a new revision. You lack the rights to release one without the controller"
+
 // next is the verdict's, unless the user must know something else first.
-func next(r *diagnosis.Revision, controller cluster.Liveness) string {
+func (p *plugin) next(ctx context.Context, r *diagnosis.Revision, controller cluster.Liveness) string {
 	switch mode := r.Snapshot.Settings.Mode; {
 	case r.State == guard.StateHealthy && r.Snapshot.Traffic.Bypassed && r.Snapshot.Failed:
 		return "The traffic stays with an older revision until this one has a Ready pod"
@@ -229,8 +275,10 @@ func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 		return ""
 	case r.State != guard.StateFailing && controller == cluster.NotRunning && r.DrawsTraffic():
 		return "Nothing, while no controller runs. " + report.GoForward
+	case r.State != guard.StateFailing && controller == cluster.NotRunning && !p.client.MayForce(ctx, r.Revision.Namespace):
+		return "Nothing, while no controller runs: " + withoutForce
 	case r.State != guard.StateFailing && controller == cluster.NotRunning:
-		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", knName, r.Revision.Name, r.Revision.Namespace)
+		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", p.name, r.Revision.Name, r.Revision.Namespace)
 	case r.Snapshot.ReleaseAsked:
 		return "A release has been asked for"
 	case r.RolledBackTo() != "" && !r.Snapshot.Traffic.Bypassed && !r.Snapshot.Newest:
@@ -238,7 +286,7 @@ func next(r *diagnosis.Revision, controller cluster.Liveness) string {
 	case controller == cluster.NotRunning:
 		return "Kubernetes keeps trying, and no controller runs to stop it"
 	case r.State != guard.StateFailing, r.Next != "":
-		return r.Next
+		return strings.ReplaceAll(r.Next, knName, p.name)
 	case mode != config.Enforce && r.Snapshot.Settings.ModeSource() != config.Assumed:
 		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)
 	}

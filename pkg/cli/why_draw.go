@@ -32,10 +32,7 @@ func (r whyReport) draw(page *screen.Page) {
 			page.Line()
 		}
 		s := &r.Items[i]
-		rows := s.verdict(r.plugin, r.now)
-		if i == 0 {
-			rows = append(rows, trafficRows(r.Traffic)...)
-		}
+		rows := append(s.verdict(r.plugin, r.now), trafficRows(s.traffic)...)
 		page.Line(s.headline()...)
 		page.Line()
 		page.Table(indent, rows)
@@ -54,7 +51,7 @@ func (r whyReport) draw(page *screen.Page) {
 		page.Linef("Not shown: %s with nothing failing.", count(r.untold, "older revision"))
 	}
 	if first := r.Items[0]; r.untoldFailed > 0 {
-		page.Linef("%d of them had failures in the last day: run %s history %s -n %s --since 24h", r.untoldFailed, r.plugin, first.Service, first.Namespace)
+		page.Linef("%d of them had failures in the last day: run %s history %s -n %s --since 24h", r.untoldFailed, r.plugin, r.target, first.Namespace)
 	}
 }
 

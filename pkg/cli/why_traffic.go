@@ -19,11 +19,13 @@ func trafficRows(routes []diagnosis.Traffic) (rows [][]screen.Cell) {
 			shares.Style = screen.Red
 		}
 		rows = append(rows, []screen.Cell{{Text: "Traffic:"}, shares})
-		switch {
-		case t.Command != "":
+		if t.Command != "" {
 			rows = append(rows, screen.Cells("Move it:", t.Command))
-		case t.Failing():
-			rows = append(rows, screen.Cells("Move it:", "No other revision works, so the way out is to deploy a fix"))
+		}
+		if t.Unpin != "" {
+			rows = append(rows, screen.Cells("Unpin:", t.Advice))
+		} else if t.Advice != "" {
+			rows = append(rows, screen.Cells("Move it:", t.Advice))
 		}
 	}
 	return rows

@@ -53,11 +53,7 @@ func (g *gate) exits(code int, parts ...string) *gate {
 
 // viewerOf returns a kubeconfig with the role view in the scenario's namespace, and nothing else.
 func viewerOf(t *testing.T, s *rig.Scenario) string {
-	s.Kubectl("create", "serviceaccount", "viewer")
-	s.Kubectl("create", "rolebinding", "viewer", "--clusterrole=view", "--serviceaccount="+s.Namespace+":viewer")
-	kubeconfig := s.KubeconfigFor(s.Namespace, "viewer")
-	s.Eventually("the role is in force", func() bool { return plugin(t, s, "status", "--kubeconfig", kubeconfig).code == 0 })
-	return kubeconfig
+	return readerWith(t, s, "view").kubeconfig
 }
 
 func TestWaitPassesAGoodReleaseAndFailsTheNext(t *testing.T) {
@@ -137,7 +133,7 @@ func TestWaitEndsWhereTheGuardDoesNotAct(t *testing.T) {
 
 	storm.exits(2, "pod storm", "EphemeralStorageExceeded", "Fix: Raise").says("is dry-run")
 	s.Kubectl("delete", "ksvc", "storm")
-	image.exits(2, "Knative has given up", "ContainerMissing", "registry.invalid/app:1", "Fix: Check the image")
+	image.exits(2, "Knative has given up", "ContainerMissing", "registry.invalid/app:1", "Check the image's name")
 	deadline.exits(2, "Knative has given up on it (ProgressDeadlineExceeded)", "Fix:")
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -28,11 +29,15 @@ func (o Objects) names(target servingv1.TrafficTarget) bool {
 	return target.RevisionName == o.Revision.Name
 }
 
+// sharedBy reports whether a Route splits its traffic between the revision and another target. That may
+// be the revision again, by name beside latest: KServe's rollback waits for that split to show in the status.
 func (o Objects) sharedBy(route *servingv1.Route) bool {
 	isLatest := slices.ContainsFunc(latestTargets(route), o.names)
 	own := func(target servingv1.TrafficTarget) bool { return o.names(target) || isLatest && o.follows(target) }
-	return slices.ContainsFunc(route.Spec.Traffic, own) &&
-		slices.ContainsFunc(route.Spec.Traffic, func(target servingv1.TrafficTarget) bool { return !own(target) })
+	other := func(target servingv1.TrafficTarget) bool { return !own(target) }
+	pinned := func(target servingv1.TrafficTarget) bool { return o.names(target) && ptr.Deref(target.Percent, 0) > 0 }
+	has := func(is func(servingv1.TrafficTarget) bool) bool { return slices.ContainsFunc(route.Spec.Traffic, is) }
+	return has(own) && has(other) || has(pinned) && has(o.follows)
 }
 
 // latestTargets are the revisions that a Route takes for a latest ready one. A gradual rollout has several.

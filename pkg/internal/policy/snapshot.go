@@ -71,7 +71,7 @@ type Serving struct {
 	GivenUpAt time.Time
 	// Reserve is true when no Route needs the revision.
 	Reserve bool
-	// SharesRoute is true while a Route names the revision beside another.
+	// SharesRoute is true while a Route names the revision beside another, or gives it a share by name beside latest.
 	SharesRoute bool
 	Traffic     Traffic
 

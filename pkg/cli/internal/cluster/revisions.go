@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
 var errNoKnative = errors.New("this cluster has no Knative Serving (it does not serve " + servingv1.SchemeGroupVersion.String() + "): check --context")
@@ -27,6 +29,9 @@ type Selection struct {
 	Namespace string
 	// Service is set if a service was named.
 	Service string
+	// InferenceService is set if that was named. Service is then that of one component.
+	InferenceService string
+	component        diagnosis.Component
 	// labels selects their pods, Deployments and PodAutoscalers.
 	labels string
 	// siblings are the other revisions of a named revision's Configuration.

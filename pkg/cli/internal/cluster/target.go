@@ -13,9 +13,18 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
-// FindRelease selects what to follow after a deploy. Unlike Find, it prefers a service to a revision
-// of the same name, and takes a service that has no revision yet.
-func (c *Client) FindRelease(ctx context.Context, namespace, target string) (Selection, error) {
+// FindReleases selects what to follow after a deploy. Only an InferenceService has more than one.
+func (c *Client) FindReleases(ctx context.Context, namespace, target string) ([]Selection, error) {
+	if name, ok := inferenceServiceName(target); ok {
+		return c.findComponents(ctx, namespace, name)
+	}
+	s, err := c.findRelease(ctx, namespace, target)
+	return []Selection{s}, err
+}
+
+// findRelease, unlike Find, prefers a service to a revision of the same name, and takes a service that
+// has no revision yet.
+func (c *Client) findRelease(ctx context.Context, namespace, target string) (Selection, error) {
 	kinds, name, err := parseTarget(target)
 	if err != nil {
 		return Selection{}, err
@@ -48,17 +57,26 @@ func (c *Client) CheckReleaseRights(ctx context.Context, namespace string) error
 	return nil
 }
 
-// Release is what FindRelease has selected, at one moment.
+// Release is one that FindReleases has selected, at one moment.
 type Release struct {
 	// Subject is nil while there is no revision to judge. Refusal is then Knative's reason, if it has one.
 	Subject *diagnosis.Subject
 	Refusal string
 	// Service is nil unless one was selected.
 	Service *servingv1.Service
+	// AwaitsKServe is true while the Service is behind its InferenceService. Refusal is then KServe's.
+	AwaitsKServe bool
 }
 
 // ReadRelease fails with NotFound once the service, or the revision that was named, is deleted.
-func (c *Client) ReadRelease(ctx context.Context, s Selection) (r Release, err error) {
+func (c *Client) ReadRelease(ctx context.Context, s Selection) (Release, error) {
+	if s.InferenceService != "" {
+		return c.readComponent(ctx, s)
+	}
+	return c.readKnative(ctx, s)
+}
+
+func (c *Client) readKnative(ctx context.Context, s Selection) (r Release, err error) {
 	knative, gone := c.Serving.ServingV1(), apierrs.NewNotFound(serviceResource.GroupResource(), s.Service)
 	var config *servingv1.Configuration
 	labels := s.labels

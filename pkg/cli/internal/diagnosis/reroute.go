@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 )
 
 // moveTo words the command that gives one revision the share of all that are unfit. Those lose their
 // tags too, since a Route that names a failed revision is frozen, even at 0%.
-func (r routing) moveTo(refuge string) string {
+func (r routing) moveTo(refuge string) (command, unpin string) {
 	var targets []servingv1.TrafficTarget
 	var untag []string
 	var moved int64
@@ -29,9 +30,10 @@ func (r routing) moveTo(refuge string) string {
 		targets = append(targets, servingv1.TrafficTarget{RevisionName: refuge, Percent: &moved})
 	}
 	if r.ofService() {
-		return knCommand(r.route, targets, untag)
+		// A Service's Route has its name.
+		return knCommand(r.route, targets, untag), r.unpin(targets)
 	}
-	return kubectlCommand(r.route, targets)
+	return kubectlCommand(r.route, targets), r.unpin(targets)
 }
 
 func (r routing) leadsToUnfit(target servingv1.TrafficTarget) bool {
@@ -45,7 +47,8 @@ func (r routing) leadsToUnfit(target servingv1.TrafficTarget) bool {
 }
 
 // knCommand gives every share, since kn sets the others to zero, and each once, since it refuses a repeat.
-func knCommand(route *servingv1.Route, targets []servingv1.TrafficTarget, untag []string) string {
+// Without --no-wait it exits with 1 if the newest revision has failed, though the traffic has moved.
+func knCommand(service metav1.Object, targets []servingv1.TrafficTarget, untag []string) string {
 	var names []string
 	percents := map[string]int64{}
 	for _, target := range targets {
@@ -55,15 +58,14 @@ func knCommand(route *servingv1.Route, targets []servingv1.TrafficTarget, untag 
 		}
 		percents[name] += percent
 	}
-	// A Service's Route has its name.
-	command := fmt.Sprintf("kn service update %s -n %s", route.Name, route.Namespace)
+	command := fmt.Sprintf("kn service update %s -n %s", service.GetName(), service.GetNamespace())
 	for _, tag := range untag {
 		command += " --untag " + tag
 	}
 	for _, name := range names {
 		command += fmt.Sprintf(" --traffic %s=%d", name, percents[name])
 	}
-	return command
+	return command + " --no-wait"
 }
 
 // kubectlCommand is for a Route with no Service, which kn cannot change.

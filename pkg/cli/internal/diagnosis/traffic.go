@@ -21,6 +21,10 @@ type Traffic struct {
 	Targets []Target `json:"targets"`
 	// Command moves the traffic to revisions that work. It is empty if there is no need, or no such revision.
 	Command string `json:"command,omitempty"`
+	// Unpin sends the traffic to the latest revision. It is set if the traffic is pinned, or Command pins it.
+	Unpin string `json:"unpin,omitempty"`
+	// Advice is for people: what to do where there is no Command, or after it.
+	Advice string `json:"-"`
 }
 
 // Target is one revision's share of a Route.
@@ -68,8 +72,22 @@ func (r routing) traffic() Traffic {
 		}
 		t.Targets = append(t.Targets, target)
 	}
-	if refuge := r.refuge(); t.Failing() && refuge != nil {
-		t.Command = r.moveTo(refuge.Revision.Name)
+	switch refuge, newest := r.refuge(), r.newest().Revision.Name; {
+	case t.Failing() && refuge == nil:
+		t.Advice = "No other revision works, so the traffic stays until the cause is fixed"
+	case t.Failing() && OfKServe(r.route):
+		if t.Command, t.Unpin = r.moveWithKServe(); t.Command == "" {
+			t.Advice = "KServe cannot route to " + refuge.Revision.Name + ", which works. To go back, apply the InferenceService as it was then"
+		}
+	case t.Failing():
+		t.Command, t.Unpin = r.moveTo(refuge.Revision.Name)
+	case PinnedAway(r.route.Spec.Traffic, newest):
+		if t.Unpin = r.unpin(r.route.Spec.Traffic); t.Unpin != "" {
+			t.Advice = NoTraffic(newest, t.Unpin, !r.unfit(newest))
+		}
+	}
+	if t.Command != "" && t.Unpin != "" {
+		t.Advice = "That pins the traffic, so a later deploy does not get it. Once the newest revision works, run: " + t.Unpin
 	}
 	return t
 }
