@@ -40,7 +40,7 @@ func TestKServesOwnRollbackIsNotBlocked(t *testing.T) {
 		} else {
 			// Nothing would end a storm here, so the pod just does not come back.
 			newer.Play(rig.Unadmitted())
-			s.Kubectl("delete", "pod", newer.ReadyPods()[0].Name, "--wait=false")
+			s.Kubectl("delete", "pod", newer.WaitReadyPods(1)[0].Name, "--wait=false")
 		}
 		patches := owner.moveAndUnpin(name)
 		owner.paste(patches[0]).prints("patched")
@@ -55,7 +55,7 @@ func TestKServesOwnRollbackIsNotBlocked(t *testing.T) {
 		s.Kubectl("annotate", "--overwrite", "inferenceservice", mode, "example.com/model=3")
 		fixed := isvc.Predictor.Revision(3)
 		isvc.ReconcileUntil("the fix is Ready", func() bool { return isvc.Predictor.Get().Status.LatestReadyRevisionName == fixed.Name })
-		owner.plugin("why", name).prints(fixed.Name+" is the newest revision, and gets no traffic", patches[1])
+		owner.isToldToUnpin(name, fixed, patches[1])
 		owner.paste(patches[1]).prints("patched")
 		isvc.WaitTraffic(fixed)
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	"knative.dev/pkg/apis"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
@@ -57,6 +57,13 @@ func (r reader) moveAndUnpin(name string) (patches []string) {
 	return patches
 }
 
+func (r reader) isToldToUnpin(name string, newest *rig.Revision, command string) {
+	r.t.Helper()
+	r.s.Eventually("why prints how to unpin the traffic", func() bool {
+		return containsAll(r.plugin("why", name).stdout, newest.Name+" is the newest revision, and gets no traffic", command)
+	})
+}
+
 func commandsIn(texts ...string) (commands []string) {
 	for _, match := range printedCommand.FindAllStringSubmatch(strings.Join(texts, "\n"), -1) {
 		if !slices.Contains(commands, match[1]) {
@@ -87,14 +94,17 @@ func TestPrintedCommandsRunAsTheyStand(t *testing.T) {
 	}
 	for _, c := range cases {
 		rev := s.Service(c.name).Revision(1)
+		if cause, stopped := strings.CutPrefix(c.state, "is stopped: "); stopped {
+			waitStopped(rev, cause)
+			rev.WaitAtZero()
+		}
 		var why pluginRun
 		s.Eventually(c.name+" has a message with "+c.wanted, func() bool {
 			why = viewer.plugin("why", c.name)
 			return containsAll(why.stdout, c.state, c.wanted)
 		})
-		texts := []string{why.stdout, viewer.plugin("status").stdout, viewer.plugin("history", c.name).stdout, rev.Condition(apis.ConditionReady).Message, rev.Health().Status.Fix}
+		texts := []string{why.stdout, viewer.plugin("status").stdout, viewer.plugin("history", c.name).stdout, rev.Condition(apis.ConditionReady).Message, rev.Condition(guard.ConditionPodsHealthy).Message}
 		if c.name == "rejected" {
-			rev.WaitCondition(apis.ConditionReady, corev1.ConditionFalse, "OutOfCPU")
 			texts = append(texts, viewer.plugin("wait", c.name).stdout)
 			// There is no Lease in this namespace, so the plugin takes the controller to be down.
 			down := []string{"why", c.name, "--knative-namespace", s.Namespace}
@@ -141,9 +151,7 @@ func TestThePrintedPatchesMoveAndUnpinARouteWithNoService(t *testing.T) {
 	owner.paste(patches[0]).prints("patched")
 	routesTo(older)
 	fixed := established(service, 1)
-	s.Eventually("why prints how to unpin it", func() bool {
-		return containsAll(owner.plugin("why", "app").stdout, fixed.Name+" is the newest revision, and gets no traffic", patches[1])
-	})
+	owner.isToldToUnpin("app", fixed, patches[1])
 	owner.paste(patches[1]).prints("patched")
 	routesTo(fixed)
 }
