@@ -26,8 +26,8 @@ func bout(cause guard.Cause, node string, count int32, first, last time.Duration
 	return guard.Tally{Cause: cause, Node: node, Count: count, First: start.Add(first), Last: start.Add(last)}
 }
 
-func did(reason string, count int32, at time.Duration) guard.Action {
-	return guard.Action{Reason: reason, Count: count, Time: start.Add(at), Detail: "as stored"}
+func did(reason string, at time.Duration) guard.Action {
+	return guard.Action{Reason: reason, Count: 1, Time: start.Add(at), Detail: "as stored"}
 }
 
 var overnight = stored(-2*time.Hour, []guard.Tally{
@@ -35,7 +35,7 @@ var overnight = stored(-2*time.Hour, []guard.Tally{
 	bout(failure.OutOfCPU, "node-7", 30, -9*time.Hour, -9*time.Hour+time.Minute),
 	bout(failure.OutOfCPU, "node-7", 10, -8*time.Hour, -7*time.Hour),
 	bout(failure.CrashLoop, "node-1", 2, -3*time.Hour, -3*time.Hour),
-}, did("Capped", 1, -20*time.Hour), did("Stopped", 1, -9*time.Hour), did("Recovered", 1, -7*time.Hour))
+}, did("Capped", -20*time.Hour), did("Stopped", -9*time.Hour), did("Recovered", -7*time.Hour))
 
 func (w *world) history(args ...string) (r historyReport) {
 	w.t.Helper()

@@ -23,7 +23,7 @@ func failingOn(node string) v1alpha1.Status {
 			State: guard.StateFailing, Cause: failure.OutOfCPU, Blame: "node", Failures: 77, FailuresPerMinute: 6.5, Causes: causes,
 			Message: "The published facts", Fix: "The published fix", Next: "New pods avoid " + node, Avoiding: []string{node},
 		},
-		History: guard.History{CountedUntil: start.Add(time.Minute), Failures: causes, Actions: []guard.Action{did("PodsFailing", 1, 0)}},
+		History: guard.History{CountedUntil: start.Add(time.Minute), Failures: causes, Actions: []guard.Action{did("PodsFailing", 0)}},
 	}
 }
 
@@ -120,7 +120,7 @@ func TestHistorySumsUpADryRun(t *testing.T) {
 	dryRun("healed-1", v1alpha1.DryRun{Action: v1alpha1.ActionStop, Time: *at(0), ForGood: true, RecoveredAt: at(time.Minute)})
 	// A milder trouble has replaced the one that matters.
 	dryRun("again-1", v1alpha1.DryRun{Action: v1alpha1.ActionCap, Time: *at(0)},
-		did("WouldRollBack", 1, -2*time.Hour), did("RecoveredUnaided", 1, -time.Hour), did("WouldCap", 1, 0))
+		did("WouldRollBack", -2*time.Hour), did("RecoveredUnaided", -time.Hour), did("WouldCap", 0))
 	dryRun("old-1", v1alpha1.DryRun{Action: v1alpha1.ActionStop, Time: *at(-20 * time.Hour), ForGood: true, RecoveredAt: at(-19 * time.Hour)})
 
 	t.Log("\n" + w.run("history", "-A").ok("DRY RUN: WOULD RECOVERED UNAIDED", "steered-1 healthy 77 OutOfCPU steer -", "retried-1 healthy 77 OutOfCPU stop -",

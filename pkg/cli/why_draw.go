@@ -21,7 +21,7 @@ const (
 var blames = map[failure.Blame]string{
 	failure.BlameWorkload: "The workload: the service's owner can fix it",
 	failure.BlameNode:     "The node: whoever runs the cluster can fix it",
-	failure.BlameCluster:  "The cluster: it has no room for the pods, or refuses them",
+	failure.BlameCluster:  "The cluster: it lacks room for the pods or refuses them, or a service that they need is down",
 	failure.BlameUnknown:  "Not known: it may be the workload, or something that it needs",
 	failure.BlameNone:     "Nobody",
 }

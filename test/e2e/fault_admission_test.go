@@ -68,7 +68,9 @@ func TestAdmissionPolicyDeniesTheHeldClass(t *testing.T) {
 
 	for _, f := range []faultSubject{released, stopped} {
 		s.Eventually("an Event of "+f.Name+" has the policy's message", func() bool {
-			return slices.ContainsFunc(f.Events(), func(e corev1.Event) bool { return e.Reason == "WriteFailed" && strings.Contains(e.Message, policyMessage) })
+			return slices.ContainsFunc(f.Events(), func(e corev1.Event) bool {
+				return e.Reason == "WriteFailed" && strings.Contains(e.Message, policyMessage)
+			})
 		})
 		waitFailing(s, f.Revision, "OutOfCPU", "The scale cannot be written yet")
 		f.waitGated()

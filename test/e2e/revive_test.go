@@ -45,12 +45,12 @@ func TestCoreAFirstDeployIsRevived(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			s := cluster.Parallel(t)
 			s.Play(tc.fault)
-			options := append(tc.options, shortDeadline, rig.MinScale(2))
+			options := append([]rig.Option{shortDeadline, rig.MinScale(2)}, tc.options...)
 			rev := s.Service("app").Submit(options...)
-			twin := s.Service("twin").Submit(append(options, rig.Setting("mode", "disabled"))...)
+			twin := s.Service("twin").Submit(append(slices.Clone(options), rig.Setting("mode", "disabled"))...)
 			waitGivenUp(s, twin)
 			s.Eventually("it is on trial", func() bool { r := rev.Record(); return r != nil && r.Retries > 0 && rev.Replicas() == 1 })
-			waitFailing(s, rev, cause)
+			waitFailing(s, rev, cause, "1 pod ", "Knative gave up at")
 			rev.WaitCondition(apis.ConditionReady, corev1.ConditionFalse, cause)
 			made := rev.PodsMade()
 			if cause == "ImagePullFailed" {

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -17,8 +15,7 @@ const reviveInterval = 20 * time.Second
 // knativeGaveUp reports whether Knative has scaled a new revision to zero for a cause that the guard
 // knew of by then. So installing the guard revives nothing that failed before.
 func knativeGaveUp(s Snapshot) bool {
-	healthy := meta.FindStatusCondition(s.Stored.Conditions, string(guard.ConditionPodsHealthy))
-	return len(s.Stored.Causes) > 0 && healthy != nil && healthy.LastTransitionTime.Time.Before(s.GivenUpAt)
+	return !s.failingSince().IsZero() && s.failingSince().Before(s.GivenUpAt)
 }
 
 // stopGivenUp takes Knative's giving up for a stop of the guard's own.
@@ -39,6 +36,14 @@ func reviveUntil(s Snapshot, record *guard.Record, deadline time.Time) time.Time
 	return deadline.Add(s.Settings.ReviveWindow)
 }
 
+// RevivedUntil returns when the retries end of a revision that Knative has given up on, or zero.
+func RevivedUntil(s Snapshot, record *guard.Record) time.Time {
+	if record.GivenUpAt.IsZero() || s.initialized() {
+		return time.Time{}
+	}
+	return reviveUntil(s, record, record.GivenUpAt)
+}
+
 // nextRevival returns zero if there is none.
 func nextRevival(s Snapshot, record *guard.Record, deadline time.Time) time.Time {
 	at := roundUp(record.HeldAt.Add(max(min(wait(s, record), reviveInterval), s.Settings.RetryDelay)))
@@ -51,7 +56,7 @@ func nextRevival(s Snapshot, record *guard.Record, deadline time.Time) time.Time
 // whileReviving keeps one pod until it is Ready, and replaces it while it is stuck.
 func whileReviving(s Snapshot, now time.Time) Decision {
 	record := *s.Stored.Hold
-	until, replaceAt := reviveUntil(s, &record, record.GivenUpAt), record.RetriedAt.Add(max(reviveInterval, s.Settings.RetryDelay))
+	until, replaceAt := RevivedUntil(s, &record), record.RetriedAt.Add(max(reviveInterval, s.Settings.RetryDelay))
 	switch hasStuckPod := slices.ContainsFunc(s.Pods.Live, stuck); {
 	case s.ReadyPods() > 0:
 		record.TrialPods = 0

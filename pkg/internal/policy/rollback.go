@@ -15,6 +15,8 @@ const (
 	moveInterval = time.Second
 	// moveTimeout is how long the traffic gets to move.
 	moveTimeout = 30 * time.Second
+	// targetPatience lets the older revision get over a hiccup in its start from zero.
+	targetPatience = 10 * time.Second
 	// blockPatience is how long a release's own fault may block its pods.
 	blockPatience = 30 * time.Second
 )
@@ -31,8 +33,8 @@ type Traffic struct {
 	Frozen, Lost bool
 	// Fallback is the older revision that could take the traffic, or "".
 	Fallback string
-	// TargetFails is true while the revision that has taken it is failing, and has no Ready pod.
-	TargetFails bool
+	// TargetFailsSince is the DownSince of the revision that has taken it.
+	TargetFailsSince time.Time
 }
 
 // shouldRollBack reports whether a fresh release has failed by its own fault, with an older one to hand.
@@ -100,12 +102,16 @@ func followRollback(s Snapshot, d *Decision, now time.Time) {
 	record := d.Record
 	rollback := *record.Rollback
 	began, deadline := rollback.At.Add(moveInterval), rollback.At.Add(moveTimeout)
+	targetFails, undoAt := !s.Traffic.TargetFailsSince.IsZero(), s.Traffic.TargetFailsSince.Add(targetPatience)
+	if targetFails && now.Before(undoAt) {
+		d.recheckBy(undoAt)
+	}
 	switch {
 	case s.Traffic.Latest && rollback.State == guard.RollbackDone && !now.Before(deadline):
 		// Serving has called it Ready for a moment, as it does when it makes the Deployment again.
 		rollback.State, rollback.At = guard.RollbackMoving, now.UTC()
 		d.recheckBy(now.Add(moveInterval))
-	case s.Traffic.Lost, s.Traffic.TargetFails, s.Traffic.Latest && !now.Before(deadline):
+	case s.Traffic.Lost, targetFails && !now.Before(undoAt), s.Traffic.Latest && !now.Before(deadline):
 		rollback.State, d.Step = guard.RollbackAbandoned, StepRollbackAbandoned
 	case !s.Traffic.Latest && rollback.State == guard.RollbackMoving:
 		rollback.State, d.Step = guard.RollbackDone, StepRolledBack

@@ -4,9 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/apis"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
@@ -170,6 +172,23 @@ func (s Snapshot) Established() bool {
 // Replaced reports whether a newer revision has left this one with no pod and no Route.
 func (s Snapshot) Replaced() bool {
 	return s.Reserve && !s.Newest && s.Replicas == 0
+}
+
+// DownSince returns since when the revision has been failing, if no pod of it is Ready or starts well.
+func (s Snapshot) DownSince() time.Time {
+	hopeful := func(p ledger.LivePod) bool { return p.Ready || p.Admitted && !p.WasReady && !stuck(p) }
+	if slices.ContainsFunc(s.Pods.Live, hopeful) {
+		return time.Time{}
+	}
+	return s.failingSince()
+}
+
+// failingSince goes by the published verdict. It is zero if that has no cause.
+func (s Snapshot) failingSince() time.Time {
+	if c := meta.FindStatusCondition(s.Stored.Conditions, string(guard.ConditionPodsHealthy)); c != nil && len(s.Stored.Causes) > 0 {
+		return c.LastTransitionTime.Time
+	}
+	return time.Time{}
 }
 
 // ReadyPods goes by the pods. The Deployment's own count may be ahead of it, or behind.

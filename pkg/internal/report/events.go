@@ -93,7 +93,7 @@ func (r *Report) stepEvent(s policy.Snapshot, d policy.Decision) Event {
 	case policy.StepRollbackAbandoned:
 		e.Summary, e.ForService = "Gave up the rollback to "+d.Record.Rollback.To, true
 		why := "the traffic did not move there, or that revision is gone"
-		if s.Traffic.TargetFails {
+		if !s.Traffic.TargetFailsSince.IsZero() {
 			why = "that revision is failing too, and has no Ready pod"
 		}
 		e.Message = e.Summary + ": " + why + ". " + s.Revision.Name + " is retried as usual"

@@ -79,6 +79,9 @@ func next(s policy.Snapshot, d policy.Decision, slow bool) string {
 	switch {
 	case d.Record.Held():
 		plan = afterHold(s, d.Record)
+	case d.Record != nil && !policy.RevivedUntil(s, d.Record).IsZero():
+		plan = fmt.Sprintf("Knative gave up at %s, and the guard goes on trying until %s",
+			d.Record.GivenUpAt.UTC().Format(clockTime), policy.RevivedUntil(s, d.Record).UTC().Format(clockTime))
 	case d.Record != nil:
 		plan = "Retrying since " + d.Record.RetriedAt.UTC().Format(clockTime)
 	case slow && d.Step == "":

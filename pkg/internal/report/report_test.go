@@ -55,12 +55,10 @@ func failed(n int, cause guard.Cause) option {
 	}
 }
 
-func crashing(containers int, restarts int32) option {
+func crashing(restarts int32) option {
 	return func(s *policy.Snapshot) {
 		s.Pods.Failures = append(s.Pods.Failures, guard.Tally{Cause: failure.CrashLoop, Count: restarts, First: ago(60), Last: ago(2)})
-		for range containers {
-			s.Pods.Crashes = append(s.Pods.Crashes, ledger.Crash{Restarts: restarts, Witnessed: ago(2)})
-		}
+		s.Pods.Crashes = append(s.Pods.Crashes, ledger.Crash{Restarts: restarts, Witnessed: ago(2)})
 	}
 }
 
@@ -128,8 +126,8 @@ func TestReports(t *testing.T) {
 		{"a revision that never failed gets no condition", snapshot(serving(1)), nil},
 		{"a first failure shows", snapshot(failed(1, cpu)), []string{"False OutOfCPU", "bad rejected 1 pod"}},
 		{"but not ahead of a hold", snapshot(failed(1, cpu), func(s *policy.Snapshot) { s.Pods.Failures[0].First = now }), nil},
-		{"nor ahead of a look-up", snapshot(crashing(1, 1), func(s *policy.Snapshot) { s.Pods.VagueSince = ago(1) }), nil},
-		{"unless that is slow", snapshot(crashing(1, 1), func(s *policy.Snapshot) { s.Pods.VagueSince = ago(2) }), []string{"False CrashLoop"}},
+		{"nor ahead of a look-up", snapshot(crashing(1), func(s *policy.Snapshot) { s.Pods.VagueSince = ago(1) }), nil},
+		{"unless that is slow", snapshot(crashing(1), func(s *policy.Snapshot) { s.Pods.VagueSince = ago(2) }), []string{"False CrashLoop"}},
 		{"counts are not rewritten for each pod", snapshot(failed(9, cpu), inDryRun, reported(corev1.ConditionFalse, "OutOfCPU", 1)), []string{"False OutOfCPU", "as before"}},
 		{"the workload's cause comes first", snapshot(failed(2, cpu), failed(1, failure.EphemeralStorageExceeded)),
 			[]string{"False EphemeralStorageExceeded", "Scaled to zero: 1 pod was evicted", "rejected 2 pods", "Raise", ". Retry 1 at 14:00:30Z"}},
@@ -179,12 +177,12 @@ func TestAReportWaitsWhileItWouldWakeServing(t *testing.T) {
 		s     policy.Snapshot
 		waits bool
 	}{
-		"established, with no pod available": {snapshot(crashing(1, 2), crashed, established), true},
-		"in a dry run":                       {snapshot(crashing(1, 2), crashed, established, inDryRun), true},
-		"a new revision":                     {snapshot(crashing(1, 2), crashed), false},
-		"one that would lose pods":           {snapshot(crashing(1, 2), crashed, wants(3)), true},
-		"with a pod available":               {snapshot(crashing(1, 2), crashed, serving(1), available), false},
-		"failed already":                     {snapshot(crashing(1, 2), crashed, established, func(s *policy.Snapshot) { s.NotReady = true }), false},
+		"established, with no pod available": {snapshot(crashing(2), crashed, established), true},
+		"in a dry run":                       {snapshot(crashing(2), crashed, established, inDryRun), true},
+		"a new revision":                     {snapshot(crashing(2), crashed), false},
+		"one that would lose pods":           {snapshot(crashing(2), crashed, wants(3)), true},
+		"with a pod available":               {snapshot(crashing(2), crashed, serving(1), available), false},
+		"failed already":                     {snapshot(crashing(2), crashed, established, func(s *policy.Snapshot) { s.NotReady = true }), false},
 		"with no pod that Serving minds":     {snapshot(failed(1, failure.OutOfCPU), established), false},
 	} {
 		d := reportOf(tc.s)
@@ -241,7 +239,7 @@ func TestADryRunKeepsItsStrongestActionAndNotesARecovery(t *testing.T) {
 
 func TestNothingThatAContainerWroteIsPublished(t *testing.T) {
 	const secret = "hunter2"
-	r := reportOf(snapshot(crashing(1, 5), func(s *policy.Snapshot) { s.Pods.Output = &failure.Output{Text: secret} }))
+	r := reportOf(snapshot(crashing(5), func(s *policy.Snapshot) { s.Pods.Output = &failure.Output{Text: secret} }))
 	text, err := json.Marshal([]any{r.Publish, r.Events, r.Health})
 	if err != nil || r.Publish == nil || strings.Contains(string(text), secret) || !strings.Contains(r.MarkMessage, secret) {
 		t.Errorf("error %v, the mark says %q, and the rest %s", err, r.MarkMessage, text)

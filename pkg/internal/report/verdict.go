@@ -74,7 +74,11 @@ func causesOf(s policy.Snapshot, d policy.Decision, slow []guard.Tally) []guard.
 	if s.Refused != nil && s.Settings.Kind(s.Refused.Cause) != failure.Benign {
 		refused = []guard.Tally{ledger.TallyOf(*s.Refused)}
 	}
-	return ledger.Merge(counted, s.Pods.Blocked, refused)
+	// A record has the pods that were blocked before, of which these are the replacements.
+	blocked := slices.Concat(s.Pods.Blocked, refused)
+	return ledger.Merge(blocked, ledger.Where(counted, func(t guard.Tally) bool {
+		return d.Record == nil || failure.EffectOfTally(t) != failure.Blocks || !slices.ContainsFunc(blocked, func(b guard.Tally) bool { return b.Cause == t.Cause })
+	}))
 }
 
 // dryRun keeps the strongest action of a trouble, and notes when the revision has got over it unaided.

@@ -31,6 +31,8 @@ const (
 	syncDelay = 100 * time.Millisecond
 	// standbyLag is how much later than the leader a standby may see, and so date, one failure.
 	standbyLag = time.Second
+	// lastingDenial is how many in a row show a policy. An API server that is starting denies for a moment.
+	lastingDenial = 6
 	// gatesPerTurn keeps a revision with many gated pods from holding up the others.
 	gatesPerTurn = 20
 )
@@ -158,7 +160,7 @@ func (r *reconciler) decide(ctx context.Context, o hold.Objects, st *state, live
 	s.Guard = st.guard(now)
 	s.WebhookDown = r.webhookDown()
 	s.OlderReplica = o.HasOldAnnotations() && r.peers.anyOlder(ctx)
-	s.Traffic.Fallback, s.Traffic.TargetFails = r.fallback(o, s), r.targetFails(s)
+	s.Traffic.Fallback, s.Traffic.TargetFailsSince = r.fallback(o, s), r.targetFailsSince(s)
 
 	d := policy.Decide(s, now)
 	if d.Step == policy.StepRetrying && live && !r.retries.Take(next.id.NamespacedName, now) {
@@ -203,7 +205,7 @@ func (r *reconciler) apply(ctx context.Context, next round, st *state) error {
 		knative = r.clients.Apply(ctx, &o, next.plan)
 		st.knativeWrites.note(knative, r.now())
 	}
-	st.remember(next, o, errors.Is(pods, hold.ErrPatchDenied))
+	st.remember(next, o, errors.Is(pods, hold.ErrPatchDenied) && st.ownWrites.setbacks >= lastingDenial)
 	// Once told, an Event is no news for the history, so that gets a second attempt.
 	if published == nil || st.ownWrites.setbacks > 1 {
 		st.told = next.report.Told

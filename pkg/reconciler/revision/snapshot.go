@@ -88,17 +88,17 @@ func (r *reconciler) fallback(o hold.Objects, s policy.Snapshot) string {
 	return older.Name
 }
 
-// targetFails reports whether a rollback has left the traffic on a revision that cannot serve it either.
-func (r *reconciler) targetFails(s policy.Snapshot) bool {
+// targetFailsSince is for a rollback that has left the traffic on a revision that cannot serve it either.
+func (r *reconciler) targetFailsSince(s policy.Snapshot) time.Time {
 	if !s.Stored.Hold.RollingBack() {
-		return false
+		return time.Time{}
 	}
 	target := r.cachedRevision(s.Revision.Namespace, s.Stored.Hold.Rollback.To)
 	if target == nil {
-		return false
+		return time.Time{}
 	}
 	state, _ := r.snapshot(r.cached(target))
-	return state.ReadyPods() == 0 && state.Stored.Cause != ""
+	return state.DownSince()
 }
 
 func (r *reconciler) sound(name string) bool {

@@ -38,7 +38,7 @@ func (f *fixture) listed() string {
 	if len(all) == 0 {
 		return ""
 	}
-	words := []string{all[0].service, string(all[0].state), string(all[0].cause), string(all[0].blame), string(all[0].dryRunAction)}
+	words := []string{all[0].service, string(all[0].state), string(all[0].cause), all[0].blame, string(all[0].dryRunAction)}
 	if !all[0].unavailableSince.IsZero() {
 		words = append(words, "unavailable")
 	}
