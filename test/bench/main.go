@@ -37,6 +37,7 @@ var measures = []measure{
 	{"long", (*bench).longFault},
 	{"no-admission", (*bench).withoutKnativesWebhook},
 	{"deadline", (*bench).deadline},
+	{"revive", (*bench).revive},
 	{"lives", (*bench).shortLives},
 	{"warning", (*bench).earlyWarning},
 	{"failover", (*bench).failover},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/test/internal/outage"
 	"revisionguard.dev/revision-guard/test/internal/rig"
@@ -163,6 +164,20 @@ func (b *bench) deadline(t rig.T) []row {
 		return awaitRecovery(s, outage.HealBeforeDeadline(s, mode), 1, stallPatience)
 	})
 	return []row{{"A first deploy's fault heals 3 s before its progress deadline: to Ready", "Ready", guarded.String(), stock.String(), guarded.within(stallPatience)}}
+}
+
+func (b *bench) revive(t rig.T) []row {
+	// Knative gives up half a minute after the deadline.
+	const givenUp, limit = 45 * time.Second, 30 * time.Second
+	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) recovery {
+		s.Play(rig.Waiting("ErrImagePull", "unexpected status from HEAD request: 503 Service Unavailable"))
+		rev := s.Service("app").Submit(mode, rig.Annotation(serving.ProgressDeadlineAnnotationKey, "5s"))
+		time.Sleep(givenUp)
+		// Only a new pod pulls again, as after a kubelet's long back-off.
+		s.Play(rig.Healthy())
+		return awaitRecovery(s, rev, 1, limit)
+	})
+	return []row{{"A registry is back after Knative has given up on a first deploy: to Ready", "30 s", guarded.String(), stock.String(), guarded.within(limit)}}
 }
 
 func (b *bench) shortLives(t rig.T) []row {

@@ -32,6 +32,14 @@ func waitGivenUp(s *rig.Scenario, rev *rig.Revision) {
 	})
 }
 
+// mustHaveLostItsCause shows what stock Knative makes of a revision that it has given up on.
+func mustHaveLostItsCause(s *rig.Scenario, twin *rig.Revision) {
+	waitGivenUp(s, twin)
+	s.Eventually(twin.Name+" says only that its initial scale was never achieved", func() bool {
+		return strings.Contains(twin.Condition(apis.ConditionReady).Message, "Initial scale was never achieved")
+	})
+}
+
 func TestCoreAFirstDeployIsRevived(t *testing.T) {
 	t.Parallel()
 	for cause, tc := range map[string]struct {
@@ -75,10 +83,13 @@ func TestAFailedUpdateIsTriedOnlyOnRequest(t *testing.T) {
 	service := s.Service("app")
 	first := established(service, 1)
 	service.Revision(2).Play(registryDown)
+	s.Service("twin").Play(registryDown)
+	twin := s.Service("twin").Submit(shortDeadline, rig.Setting("mode", "disabled"))
 	second := service.Deploy(shortDeadline, rig.MinScale(3))
 	if message := waitStopped(second, "ImagePullFailed"); !containsAll(message, "registry", "No retry is planned") {
 		t.Errorf("The message is: %s", message)
 	}
+	mustHaveLostItsCause(s, twin)
 	second.Play(rig.Healthy(), rig.NeverReady())
 	second.StaysAtZero(reactionTime)
 
@@ -142,15 +153,22 @@ func TestAReplacedRevisionLeavesStatusAndKeepsItsCause(t *testing.T) {
 
 func TestAFailedStartFromZeroStandsUntilAPodIsReady(t *testing.T) {
 	s := cluster.Parallel(t)
-	rev := s.Service("app").Deploy(shortDeadline)
-	rev.WaitReady()
-	rev.WaitAtZero()
-	rev.Play(registryDown)
-	if _, err := rev.Request(time.Second); err == nil {
-		t.Fatal("It has served with no image")
+	rev, twin := s.Service("app").Deploy(shortDeadline), s.Service("twin").Deploy(shortDeadline, rig.Setting("mode", "disabled"))
+	for _, r := range []*rig.Revision{rev, twin} {
+		r.WaitReady()
+		r.WaitAtZero()
+		r.Play(registryDown)
+		made := r.PodsMade()
+		s.Eventually("a request starts a pod", func() bool {
+			_, _ = r.Request(time.Second)
+			return r.PodsMade() > made
+		})
 	}
 	waitFailing(s, rev, "ImagePullFailed")
 	rev.WaitAtZero()
+	// Stock Knative keeps no sign of it.
+	twin.WaitAtZero()
+	twin.WaitReady()
 	s.Stays(reactionTime, "it is failing", func() bool {
 		return rev.Health().Status.State == guard.StateFailing && rev.Condition(guard.ConditionPodsHealthy).Reason == "ImagePullFailed"
 	})

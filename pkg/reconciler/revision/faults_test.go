@@ -180,7 +180,10 @@ func TestGatesThatMayNotBeOpenedAreDeletedAndNoMoreAreClosed(t *testing.T) {
 	storm(f)
 	f.wait(2)
 	f.refuseAll(openGate, apierrs.NewForbidden(corev1.Resource("pods"), "pod", errSimulated))
-	f.pass(6*time.Second, map[string]int{})
+	if f.pass(4*time.Second, map[string]int{}); f.health.Status.Unpaced {
+		t.Error("a moment's denial has ended the pacing")
+	}
+	f.pass(12*time.Second, map[string]int{})
 	pods, err := f.kube.CoreV1().Pods(namespace).List(f.ctx, metav1.ListOptions{})
 	f.must(err)
 	f.restart()
