@@ -21,9 +21,13 @@ import (
 // ErrPatchDenied is the error of a gate that RBAC or an admission policy keeps the guard from opening.
 var ErrPatchDenied = errors.New("the patch is denied")
 
-// ApplyToPods deletes pods and opens gates, until one write fails. It calls opened for each gate.
+// ApplyToPods deletes pods and opens gates, each until a write fails. It calls opened for each gate.
 func (c Clients) ApplyToPods(ctx context.Context, namespace string, pods policy.Pods, opened func(ledger.PodID)) error {
-	for _, pod := range slices.Concat(pods.Delete, pods.Abandon) {
+	return errors.Join(c.deleteUnready(ctx, namespace, slices.Concat(pods.Delete, pods.Abandon)), c.openGates(ctx, namespace, pods, opened))
+}
+
+func (c Clients) deleteUnready(ctx context.Context, namespace string, pods []ledger.PodID) error {
+	for _, pod := range pods {
 		if c.hasTurnedReady(ctx, namespace, pod) {
 			continue
 		}
@@ -31,6 +35,10 @@ func (c Clients) ApplyToPods(ctx context.Context, namespace string, pods policy.
 			return err
 		}
 	}
+	return nil
+}
+
+func (c Clients) openGates(ctx context.Context, namespace string, pods policy.Pods, opened func(ledger.PodID)) error {
 	for _, pod := range pods.Open {
 		switch err := c.openGate(ctx, namespace, pod, pods.Avoid); {
 		case apierrs.IsNotFound(err):

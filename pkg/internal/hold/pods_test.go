@@ -69,3 +69,12 @@ func TestAPodThatHasTurnedReadyIsNotDeleted(t *testing.T) {
 		t.Errorf("The errors are %v and %v, and these are left: %v", err, errRead, left)
 	}
 }
+
+func TestAPodThatCannotBeDeletedKeepsNoGateClosed(t *testing.T) {
+	kube := kubefake.NewSimpleClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "demo", Name: "gated"}})
+	kube.PrependReactor("delete", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("no") })
+	opened, pods := false, policy.Pods{Delete: []ledger.PodID{{Name: "steered"}}, Open: []ledger.PodID{{Name: "gated"}}}
+	if err := (Clients{Kube: kube}).ApplyToPods(t.Context(), "demo", pods, func(ledger.PodID) { opened = true }); err == nil || !opened {
+		t.Errorf("The error is %v, and opened is %t", err, opened)
+	}
+}
