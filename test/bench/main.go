@@ -43,7 +43,7 @@ var measures = []measure{
 	{"failover", (*bench).failover},
 	{"healthy", (*bench).healthyRequests},
 	{"webhook", (*bench).webhookCost},
-	{"bad-node", (*bench).badNode},
+	{"quarantine", (*bench).quarantine},
 	{"rollback", (*bench).rollback},
 	{"stock", (*bench).stockStorms},
 	{"one-more", (*bench).oneMoreFailure},
