@@ -170,11 +170,11 @@ func (b *bench) revive(t rig.T) []row {
 	// Knative gives up half a minute after the deadline.
 	const givenUp, limit = 45 * time.Second, 30 * time.Second
 	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) recovery {
-		s.Play(rig.Waiting("ErrImagePull", "unexpected status from HEAD request: 503 Service Unavailable"))
+		// A pod that has failed to pull stays so, as in a kubelet's long back-off.
+		s.Play(rig.Then(rig.Waiting("ErrImagePull", "unexpected status from HEAD request: 503 Service Unavailable"), rig.Untouched()))
 		rev := s.Service("app").Submit(mode, rig.Annotation(serving.ProgressDeadlineAnnotationKey, "5s"))
 		time.Sleep(givenUp)
-		// Only a new pod pulls again, as after a kubelet's long back-off.
-		s.Play(rig.Healthy())
+		s.Heal()
 		return awaitRecovery(s, rev, 1, limit)
 	})
 	return []row{{"A registry is back after Knative has given up on a first deploy: to Ready", "30 s", guarded.String(), stock.String(), guarded.within(limit)}}
