@@ -43,7 +43,8 @@ func (r reader) paste(command string) pluginRun {
 	r.t.Helper()
 	const tools = `kubectl() { "$KUBECTL" "$@"; }; kn() { shift 2; "$PLUGIN" "$@"; }; eval "$1"`
 	shell := exec.CommandContext(r.t.Context(), "sh", "-c", tools, "sh", command)
-	shell.Env = append(r.s.Command(r.t.Context(), "kubectl").Env, "KUBECONFIG="+r.kubeconfig, "KUBECTL="+r.s.Tool("kubectl"), "PLUGIN="+r.s.Tool(pluginTool))
+	shell.Env = r.s.Command(r.t.Context(), "kubectl").Env
+	shell.Env = append(shell.Env, "KUBECONFIG="+r.kubeconfig, "KUBECTL="+r.s.Tool("kubectl"), "PLUGIN="+r.s.Tool(pluginTool))
 	return runPlugin(r.t, shell)
 }
 
