@@ -168,6 +168,11 @@ func TestForceTriesARevisionThatKnativeGaveUpOnOnlyByName(t *testing.T) {
 				record := o.Autoscaler.Annotations[guard.HoldAnnotation]
 				o.Autoscaler.Annotations[guard.HoldAnnotation] = strings.Replace(record, "{", `{"givenUpAt":"2026-01-01T00:00:00Z",`, 1)
 			})
+			w.healths.PrependReactor("create", "*", func(a clienttesting.Action) (bool, runtime.Object, error) {
+				// As an API server does. With none, the next write would be a create too.
+				a.(clienttesting.CreateAction).GetObject().(metav1.Object).SetResourceVersion("1")
+				return false, nil, nil
+			})
 			w.run("release", target, "--force").ok()
 			if live := w.live(o); live.Replicas() != want || live.ClassHeld() {
 				t.Errorf("After release %s it has %d replicas, and the class %s", target, live.Replicas(), live.Autoscaler.Class())

@@ -101,9 +101,6 @@ func TestGuardDiesBetweenAnyTwoWrites(t *testing.T) {
 	walk.run(func(kind crashKind) (plans []map[string]crashPoint) {
 		for phase, points := range clean.seen[kind.name] {
 			t.Logf("%s, %s: %v", kind.name, phase, points)
-			if len(points) < 2 {
-				t.Fatal("The clean run has no two writes to die between")
-			}
 			for i, point := range points {
 				if i == len(plans) {
 					plans = append(plans, map[string]crashPoint{})
@@ -206,6 +203,10 @@ func (w *crashWalk) walk(phase string, want func(faultSubject) faultState, begin
 	}
 	for _, f := range w.walkers {
 		f.waitFor("through its "+phase, want(f.faultSubject))
+		if f.dieAt == nil {
+			// A cap's state is complete before its conditions are written.
+			w.s.Eventually("the "+phase+" of "+f.Name+" has made two writes", func() bool { return len(f.passed(phase, w.began)) >= 2 })
+		}
 		w.seen[f.kind.name][phase] = f.passed(phase, w.began)
 	}
 	w.s.Intercept(nil)

@@ -190,6 +190,10 @@ func TestOnlyWhatFailedUnderTheGuardIsRevived(t *testing.T) {
 	waitStopped(under, "ImagePullFailed")
 	s.Heal()
 	s.Guard(0).Restart()
+	// Serving can write a stale status over a mark that is new.
+	s.Eventually("it has settled, marked failed", func() bool {
+		return under.Settled() && under.Condition(apis.ConditionReady).Reason == "ImagePullFailed"
+	})
 	s.Stays(reactionTime, "neither is tried, and the cause stands", func() bool {
 		return before.Replicas() == 0 && before.Record() == nil && under.Replicas() == 0 &&
 			under.Condition(apis.ConditionReady).Reason == "ImagePullFailed" && under.Condition(guard.ConditionPodsHealthy).Reason == "ImagePullFailed"

@@ -87,6 +87,10 @@ func hasRecovered(s Snapshot, now time.Time) bool {
 
 // release tells of it once, however long its writes take, and whether or not their answers arrive.
 func release(s Snapshot) Decision {
+	// Only the record says that it must stay at zero, so here that goes last.
+	if staysGivenUp(s) && s.ClassHeld {
+		return Decision{Record: s.Stored.Hold}
+	}
 	actions := s.Stored.History.Actions
 	stored := len(actions) > 0 && Step(actions[len(actions)-1].Reason) == StepReleased && len(s.Pods.Failures)+len(s.Stored.Causes) == 0
 	if s.Stored.Hold == nil && (s.ReleaseSeen || stored) {

@@ -18,6 +18,13 @@ func knativeGaveUp(s Snapshot) bool {
 	return !s.failingSince().IsZero() && s.failingSince().Before(s.GivenUpAt)
 }
 
+// staysGivenUp is true if a weaker mode ends the stop of a revision that Knative gave up on. Knative
+// would not try it again, and it must take no traffic unasked.
+func staysGivenUp(s Snapshot) bool {
+	record := s.Stored.Hold
+	return PhaseOf(record) == Stopped && !record.GivenUpAt.IsZero() && !s.initialized() && !s.enforcing() && !s.ReleaseAsked
+}
+
 // stopGivenUp takes Knative's giving up for a stop of the guard's own.
 func stopGivenUp(s Snapshot, now time.Time) Decision {
 	record := counted(s)

@@ -57,6 +57,7 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "nor an older one", options: []option{noRoom, func(s *Snapshot) { s.Newest = false }}, want: final},
 		{name: "revive-window 0 is off", options: []option{noRoom, func(s *Snapshot) { s.Settings.ReviveWindow = 0 }}, want: final},
 		{name: "and so is max-retries 0", options: []option{noRoom, noRetries}, want: final},
+		{name: "a mark that Serving writes back starts no pod", options: []option{wants(0), func(s *Snapshot) { s.Marked = true }}, want: "hand back at 0, lift"},
 		{name: "a release tries one with no record", options: []option{givenUp(failure.ConfigMissing, 1), askRelease}, want: "Released: hand back at 1, lift"},
 		{name: "a release keeps the class until Serving has seen the mark go", want: "Released: keep at 1, lift",
 			options: []option{held(0, failure.OutOfCPU, 5), askRelease, func(s *Snapshot) { s.Unreachable = true }}},
@@ -66,7 +67,9 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "the class is not kept for long", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
 			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
 		}}},
-		{name: "a weaker mode leaves it at zero, as Knative did", options: []option{stoppedAfterDeadline, dryRun}, want: "Released: hand back at 0, lift"},
+		{name: "a weaker mode leaves it at zero, as Knative did", options: []option{stoppedAfterDeadline, dryRun}, want: "stopped at 0, scale to zero false, hand back at 0, lift"},
+		{name: "and drops the record once the class is back", want: "Released: hand back at 0, lift",
+			options: []option{stoppedAfterDeadline, dryRun, func(s *Snapshot) { s.ClassHeld = false }}},
 		{name: "unless a release is asked for", options: []option{stoppedAfterDeadline, dryRun, askRelease}, want: "Released: keep at 1, lift"},
 		{name: "or it has served since", options: []option{stoppedAfterDeadline, dryRun, established}, want: "Released: keep at 1, lift"},
 		{name: "the guard's own stop goes on past the deadline", want: "stopped at 0, retry in 15s, fail",

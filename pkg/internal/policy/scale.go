@@ -37,18 +37,20 @@ const (
 // decideScale lowers no scale but for a stop.
 func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 	switch phase, wasStopped := PhaseOf(d.Record), PhaseOf(s.Stored.Hold) == Stopped; {
+	case staysGivenUp(s):
+		return HandBack, 0
 	case phase == Stopped && s.BackingOff:
 		return LeaveScale, 0
 	case phase == Stopped:
 		return ScaleToZero, 0
-	case phase == Free && wasStopped && !s.Stored.Hold.GivenUpAt.IsZero() && !s.initialized() && !s.ReleaseAsked:
-		// Knative would not try it again, and it must take no traffic unasked.
-		return HandBack, 0
 	case phase == Free && s.ClassHeld && now.Before(reachableBy(s, d, now)):
 		d.recheckBy(reachableBy(s, d, now))
 		return KeepScale, max(1, s.Replicas)
-	case phase == Free && (s.ClassHeld || s.Marked || wasStopped || s.ReleaseAsked && !s.GivenUpAt.IsZero()):
+	case phase == Free && (s.ClassHeld || wasStopped || s.ReleaseAsked && (s.Marked || !s.GivenUpAt.IsZero())):
 		return HandBack, max(1, s.Replicas)
+	case phase == Free && s.Marked:
+		// A mark alone is a stale copy that Serving has written back, and asks for no pod.
+		return HandBack, 0
 	case !s.ClassHeld && !wasStopped:
 		return LeaveScale, 0
 	case phase == Trial && d.Record.Replicas == 0:
@@ -99,7 +101,7 @@ func decideMark(s Snapshot, d Decision) Mark {
 	switch {
 	case d.Record == nil && (s.Traffic.Bypassed || s.Stored.Hold == nil && d.Scale == LeaveScale):
 		return MarkLeave
-	case d.Record == nil, s.Established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack():
+	case d.Record == nil, staysGivenUp(s), s.Established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack():
 		return MarkLift
 	case PhaseOf(d.Record) == Stopped:
 		return MarkFail
