@@ -49,13 +49,15 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	})
 
 	mustHelm("install", "guard", chart, "--set", "image.repository=dev.local/guard", "--set", "settings.max-failures=2",
-		"--set", "nodeQuarantine.enabled=true", "--set", "settings.quarantine-after=2")
+		"--set", "nodeQuarantine.enabled=true", "--set", "settings.quarantine-after=1")
 	g.UseNamespace(namespace)
 	g.Restart()
 	s.WaitWebhook()
 	bad := s.AddEmptiestNode()
-	rev := stoppedForGood(s.Scenario, "app", rig.MinScale(1))
+	bad.Play(rig.OutOfCPU())
+	established(s.Service("steered"), 1)
 	bad.WaitQuarantined()
+	rev := stoppedForGood(s.Scenario, "app", rig.MinScale(1))
 	plugin(t, s.Scenario, "why", "app").prints("is stopped", "max-failures ConfigMap 2").omits("warning")
 
 	// As if an older chart had installed it.

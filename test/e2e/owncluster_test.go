@@ -21,7 +21,8 @@ func TestClusterScriptPassesWhenTheGuardStopsTheStorm(t *testing.T) {
 	s := cluster.Serial(t)
 	_, koEnv := startRegistry(t)
 	s.Kubectl("create", "secret", "docker-registry", "mine", "--docker-server=dev.local", "--docker-username=me", "--docker-password=hunter2")
-	pods, err := s.Kube.CoreV1().Pods(s.Namespace+"-own").Watch(t.Context(), metav1.ListOptions{})
+	// With no version, an idle API server waits for its cache to catch up, and then ends the watch.
+	pods, err := s.Kube.CoreV1().Pods(s.Namespace+"-own").Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	s.Must(err)
 	defer pods.Stop()
 
