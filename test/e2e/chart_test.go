@@ -93,9 +93,13 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 
 	s.Start(rig.Webhook)
 	g.Restart()
+	// The guard finishes the release that the hook had begun.
+	rev.WaitReady()
+	rev = stoppedForGood(s.Scenario, "later", rig.MinScale(1))
+	s.Heal()
 	markByHand(s.Scenario, bad)
 	log = g.AsKubelet(func() { mustHelm("uninstall", "guard") })
-	if !containsAll(log, "app-00001 was stopped, and is released", bad.Name+" was quarantined") || !unmarked(bad) || strings.Contains(log, "warning") {
+	if !containsAll(log, "later-00001 was stopped, and is released", bad.Name+" was quarantined") || !unmarked(bad) || strings.Contains(log, "warning") {
 		t.Errorf("The hook said:\n%s", log)
 	}
 	mustHaveNoGuard(t, s)
