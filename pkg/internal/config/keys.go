@@ -74,7 +74,7 @@ func newKey[T any](name string, field func(*Settings) *T, parse func(string) (T,
 }
 
 func durationKey(name string, field func(*Settings) *time.Duration) key {
-	return newKey(name, field, parseDuration, formatDuration)
+	return newKey(name, field, parseSettingDuration, FormatDuration)
 }
 
 // countOrWordKey is a count for which a word stands for one special value.
