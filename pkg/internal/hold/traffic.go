@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -98,7 +99,7 @@ func (o Objects) Fallback(find func(name string) *servingv1.Revision) (fallback 
 		}
 	}
 	for _, other := range o.Siblings {
-		if ready(other) && !o.olderThan(other) && (fallback == nil || Generation(other) > Generation(fallback)) {
+		if ready(other) && !o.olderThan(other) && (fallback == nil || ByGeneration(other, fallback) > 0) {
 			fallback = other
 		}
 	}
@@ -119,10 +120,15 @@ func (o Objects) Newer() []*servingv1.Revision {
 }
 
 func (o Objects) olderThan(other *servingv1.Revision) bool {
-	return Generation(other) > Generation(o.Revision)
+	return ByGeneration(other, o.Revision) > 0
 }
 
-// Generation orders the revisions of a Configuration, as their names need not.
+// ByGeneration orders the revisions of a Configuration, as their names need not.
+func ByGeneration(a, b *servingv1.Revision) int {
+	return cmp.Compare(Generation(a), Generation(b))
+}
+
+// Generation is that of the Configuration when it made the revision.
 func Generation(rev *servingv1.Revision) int32 {
 	return number(rev.Labels[serving.ConfigurationGenerationLabelKey])
 }

@@ -36,7 +36,7 @@ type Event struct {
 
 	// topic stands for a message that changes with the counts.
 	topic string
-	// aboutFailures is for what comes and goes with the counts. It is told once for as long as pods fail.
+	// aboutFailures is for what comes and goes with the counts. It is sent once for as long as pods fail.
 	aboutFailures bool
 	// aboutAnnotation is for what has no place in the history.
 	aboutAnnotation bool
@@ -46,11 +46,11 @@ func (e Event) repeats(other Event) bool {
 	return e.Reason == other.Reason && cmp.Or(e.topic, e.Message) == cmp.Or(other.topic, other.Message)
 }
 
-// untold returns the Events that are news, and all that will then need no repeating.
-func untold(s policy.Snapshot, all, told []Event) (news, nowTold []Event) {
-	news = slices.DeleteFunc(slices.Clone(all), func(e Event) bool { return slices.ContainsFunc(told, e.repeats) })
+// dedupe returns the Events that are news, and all that will then need no repeating.
+func dedupe(s policy.Snapshot, all, sent []Event) (news, nowSent []Event) {
+	news = slices.DeleteFunc(slices.Clone(all), func(e Event) bool { return slices.ContainsFunc(sent, e.repeats) })
 	failing := len(s.Pods.Failures)+len(s.Pods.Blocked) > 0 || s.Refused != nil
-	return news, slices.DeleteFunc(slices.Concat(told, news), func(e Event) bool {
+	return news, slices.DeleteFunc(slices.Concat(sent, news), func(e Event) bool {
 		return !slices.ContainsFunc(all, e.repeats) && (!e.aboutFailures || !failing)
 	})
 }

@@ -28,19 +28,19 @@ type Report struct {
 	MarkMessage string
 	// Wait is true while the Revision and its PodAutoscaler are best not written to.
 	Wait bool
-	// Events have not been told yet. Told is what to pass next time, once they have.
-	Events, Told []Event
+	// Events have not been sent yet. Sent is what to pass next time, once they have.
+	Events, Sent []Event
 	// Recheck is when the passing of time alone may change the report, or zero.
 	Recheck time.Time
 }
 
 // New makes the report of a decision.
-func New(s policy.Snapshot, d policy.Decision, told []Event, now time.Time) (r Report) {
+func New(s policy.Snapshot, d policy.Decision, sent []Event, now time.Time) (r Report) {
 	if s.Settings.Mode != config.Disabled {
 		r.Verdict = Judge(s, d, now)
 	}
 	r.Health = r.condition(s, d, now)
-	r.Events, r.Told = untold(s, r.events(s, d), told)
+	r.Events, r.Sent = dedupe(s, r.events(s, d), sent)
 	r.publish(s, d, now)
 	if r.Wait = onlyReports(s, d) && writeWouldFailRevision(s); r.Wait {
 		r.Health = s.Reported

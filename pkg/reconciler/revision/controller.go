@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	networkingclient "knative.dev/networking/pkg/client/injection/client"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
@@ -23,7 +22,6 @@ import (
 	"knative.dev/pkg/kmeta"
 	"knative.dev/pkg/logging"
 	pkgreconciler "knative.dev/pkg/reconciler"
-	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	servingclient "knative.dev/serving/pkg/client/injection/client"
 	revisioninformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/revision"
@@ -96,7 +94,7 @@ func NewController(ctx context.Context, cmw configmap.Watcher, webhookDown func(
 		impl.FilteredGlobalResync(pkgreconciler.NamespaceFilterFunc(namespace.Name), revisions.Informer())
 	}
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		revisions.Informer():  controller.HandleAll(r.revisionChanged),
+		revisions.Informer():  controller.HandleAll(impl.Enqueue),
 		informers.Autoscalers: controller.HandleAll(impl.Enqueue),
 		informers.Healths:     controller.HandleAll(r.healthChanged),
 		informers.HPAs:        controller.HandleAll(impl.Enqueue),
@@ -107,7 +105,7 @@ func NewController(ctx context.Context, cmw configmap.Watcher, webhookDown func(
 			UpdateFunc: func(before, after any) { r.routeChanged(before); r.routeChanged(after) },
 		},
 		informers.Namespaces: watch.OnNamespaceSettings(namespaceChanged),
-		informers.Nodes:      r.nodeNews,
+		informers.Nodes:      r.nodeChanges,
 	} {
 		if _, err := informer.AddEventHandler(handler); err != nil {
 			logger.Fatalf("Cannot add an event handler: %v", err)
@@ -117,9 +115,7 @@ func NewController(ctx context.Context, cmw configmap.Watcher, webhookDown func(
 	if err := errors.Join(r.metrics.observe(r.states, validConfig, leads), r.metrics.observeTroubles(r.states, leads)); err != nil {
 		logger.Fatalf("Cannot set up metrics: %v", err)
 	}
-	go r.pruner.run(ctx, r.pruner.prune)
-	go r.refiner.run(ctx, r.refiner.refine)
-	go r.misplaced.run(ctx)
+	go controller.StartAll(ctx, r.pruner.queue, r.refiner.queue) //nolint:errcheck // Only an election can fail, and these have none.
 	go r.writes.Run(ctx)
 	go r.retries.Run(ctx)
 	return impl, r.advise
@@ -137,22 +133,20 @@ func newReconciler(ctx context.Context, deps dependencies) *reconciler {
 		healths: cache.NewIntegerResourceVersionMutationCache(klog.Background(), deps.informers.Healths.GetStore(), nil, ownWriteLife, true),
 		peers:   &peers{dependencies: deps},
 		pruner: &pruner{
-			worker: newWorker(prunesPerSecond), writes: writes, clients: deps.clients, feed: deps.feed, metrics: m,
-			now: deps.now, leads: deps.leads, jobs: map[feed.Revision]pruneJob{},
+			dependencies: deps, metrics: m, limiter: rate.NewLimiter(prunesPerSecond, prunesPerSecond), writes: writes,
+			jobs: map[types.NamespacedName]pruneJob{},
 		},
 		refiner: &refiner{
-			worker: newWorker(lookupsPerSecond), kube: deps.clients.Kube, feed: deps.feed, metrics: m,
-			now: deps.now, counts: deps.counts, enqueue: deps.enqueue, uncounted: map[feed.Revision][]ledger.Question{},
+			dependencies: deps, metrics: m, limiter: rate.NewLimiter(lookupsPerSecond, lookupsPerSecond),
+			uncounted: map[types.NamespacedName][]ledger.Question{},
 		},
 	}
-	r.misplaced = &misplaced{
-		dependencies: deps, events: r.events,
-		queue: workqueue.NewTypedDelayingQueue[types.NamespacedName](), found: map[types.NamespacedName]finding{},
-	}
+	r.pruner.queue = deps.inBackground(ctx, "prune", r.pruner.prune)
+	r.refiner.queue = deps.inBackground(ctx, "refine", r.refiner.refine)
 	takeTurn := func(key types.NamespacedName) { r.enqueue(key, 0) }
 	r.writes, r.retries = turns.New(writes, takeTurn), turns.New(rate.NewLimiter(retriesPerSecond, 1), takeTurn)
-	r.nodeNews = &nodeNews{
-		now: deps.now, started: deps.now(), nodes: deps.informers.Nodes, tell: r.enqueueBlaming,
+	r.nodeChanges = &nodeChanges{
+		now: deps.now, started: deps.now(), nodes: deps.informers.Nodes, notify: r.enqueueBlaming,
 		changed: map[string]time.Time{}, admitted: map[string]time.Time{},
 	}
 	deps.feed.Subscribe(r.podChanged)
@@ -165,7 +159,7 @@ func (r *reconciler) podChanged(e feed.Event) {
 		return
 	}
 	if e.Pod.Admitted && (e.Before == nil || !e.Before.Admitted) {
-		r.nodeNews.note(r.nodeNews.admitted, e.Pod.Node)
+		r.nodeChanges.note(r.nodeChanges.admitted, e.Pod.Node)
 	}
 	for _, f := range e.Failures {
 		if r.leads() && r.counts(e.Revision, f.Cause) {
@@ -186,15 +180,6 @@ func (r *reconciler) enqueueBlaming(node string) {
 	}) {
 		r.enqueue(key, 0)
 	}
-}
-
-func (r *reconciler) revisionChanged(item any) {
-	rev, err := kmeta.DeletionHandlingAccessor(item)
-	if err != nil {
-		return
-	}
-	r.enqueue(types.NamespacedName{Namespace: rev.GetNamespace(), Name: rev.GetName()}, 0)
-	r.misplaced.queue.Add(types.NamespacedName{Namespace: rev.GetNamespace(), Name: rev.GetLabels()[serving.ConfigurationLabelKey]})
 }
 
 func (r *reconciler) healthChanged(item any) {
@@ -223,5 +208,8 @@ func (r *reconciler) routeChanged(item any) {
 	}
 	// A Route that has been rolled back no longer names the revision that it left.
 	r.enqueueHeld(route.Namespace)
-	r.misplaced.queue.Add(types.NamespacedName{Namespace: route.Namespace, Name: route.Name})
+	// A Service's newest revision looks for misplaced settings, and may have no traffic.
+	if revisions := watch.RevisionsOf(r.revisions, route.Namespace, route.Name); len(revisions) > 0 {
+		r.enqueue(idOf(slices.MaxFunc(revisions, hold.ByGeneration)).NamespacedName, 0)
+	}
 }

@@ -36,9 +36,9 @@ func (r *reconciler) keepHistory(ctx context.Context, key types.NamespacedName, 
 	now := r.now()
 	s := policy.Snapshot{Revision: key, Settings: r.settings.Load().Settings, Published: &h.Status, Stored: v1alpha1.Status{History: h.Status.History}}
 	r.feed.WithLedger(feed.Revision{NamespacedName: key, UID: h.Status.RevisionUID}, func(l *ledger.Ledger) { s = s.WithPods(l, now) })
-	told := report.OfDeleted(s, now)
-	if told.Publish == nil && !told.Expired {
-		r.enqueue(key, told.Recheck.Sub(now))
+	rep := report.OfDeleted(s, now)
+	if rep.Publish == nil && !rep.Expired {
+		r.enqueue(key, rep.Recheck.Sub(now))
 		return true, nil
 	}
 	if !r.writes.Take(key, now) {
@@ -49,7 +49,7 @@ func (r *reconciler) keepHistory(ctx context.Context, key types.NamespacedName, 
 		return false, err
 	}
 	// It goes with the Configuration, as is usual when a revision is deleted.
-	if err := r.publish(ctx, &hold.Objects{Health: h}, told); err != nil && !apierrs.IsNotFound(err) {
+	if err := r.publish(ctx, &hold.Objects{Health: h}, rep); err != nil && !apierrs.IsNotFound(err) {
 		return false, err
 	}
 	return true, nil

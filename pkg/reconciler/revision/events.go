@@ -22,7 +22,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/report"
-	"revisionguard.dev/revision-guard/pkg/internal/settings"
 )
 
 const (
@@ -48,8 +47,8 @@ func withRecorder(ctx context.Context) context.Context {
 	return controller.WithEventRecorder(ctx, broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: guard.Component}))
 }
 
-func (e *events) tell(ctx context.Context, o hold.Objects, news []report.Event) {
-	for _, event := range news {
+func (e *events) send(ctx context.Context, o hold.Objects, fresh []report.Event) {
+	for _, event := range fresh {
 		logging.FromContext(ctx).Infow(event.Message, zap.String("reason", event.Reason))
 		kind := corev1.EventTypeWarning
 		if event.Normal {
@@ -68,9 +67,9 @@ func (e *events) tell(ctx context.Context, o hold.Objects, news []report.Event) 
 	}
 }
 
-// eventWrites counts those that tell makes, in the background.
-func eventWrites(o hold.Objects, news []report.Event) (n int) {
-	for _, event := range news {
+// eventWrites counts those that send makes, in the background.
+func eventWrites(o hold.Objects, fresh []report.Event) (n int) {
+	for _, event := range fresh {
 		if n++; event.ForService {
 			n += len(o.Routes)
 		}
@@ -87,25 +86,21 @@ func serviceOf(route *servingv1.Route) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: route.Namespace, Name: owner.Name, UID: owner.UID}
 }
 
-func (e *events) badSettings(loaded settings.Loaded) {
-	e.invalid(loaded.Source, lines(loaded.Problems))
-}
-
 func (e *events) invalid(about runtime.Object, warnings []string) {
 	for _, warning := range warnings[:min(len(warnings), report.MaxWarnings)] {
 		e.recorder.Event(about, corev1.EventTypeWarning, report.ReasonInvalidSetting, warning)
 	}
 }
 
-func (e *events) writeFailed(ctx context.Context, rev *servingv1.Revision, err error, toldAt *time.Time, now time.Time) {
+func (e *events) writeFailed(ctx context.Context, rev *servingv1.Revision, err error, sentAt *time.Time, now time.Time) {
 	if errors.Is(err, hold.ErrStale) {
 		logging.FromContext(ctx).Debugw("The revision keeps changing", zap.Error(err))
 		return
 	}
 	err = withAdvice(err)
 	logging.FromContext(ctx).Errorw("Reconcile error", zap.Error(err))
-	if now.Sub(*toldAt) > errorEventInterval {
-		*toldAt = now
+	if now.Sub(*sentAt) > errorEventInterval {
+		*sentAt = now
 		e.recorder.Event(rev, corev1.EventTypeWarning, report.ReasonWriteFailed, err.Error())
 	}
 }

@@ -196,9 +196,8 @@ func (f *fixture) newReplica() (r *reconciler) {
 	r.writes = turns.New(rate.NewLimiter(rate.Inf, 1), nil)
 	r.retries = turns.New(rate.NewLimiter(rate.Inf, 1), nil)
 	f.addNode(r, "n1")
-	f.t.Cleanup(r.pruner.queue.ShutDown)
-	f.t.Cleanup(r.refiner.queue.ShutDown)
-	f.t.Cleanup(r.misplaced.queue.ShutDown)
+	f.t.Cleanup(r.pruner.queue.WorkQueue().ShutDown)
+	f.t.Cleanup(r.refiner.queue.WorkQueue().ShutDown)
 	return r
 }
 

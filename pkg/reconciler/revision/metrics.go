@@ -89,8 +89,8 @@ func (m *metrics) failed(ctx context.Context, namespace string, cause guard.Caus
 }
 
 // count takes in the steps among a decision's Events.
-func (m *metrics) count(ctx context.Context, s policy.Snapshot, news []report.Event) {
-	for _, event := range news {
+func (m *metrics) count(ctx context.Context, s policy.Snapshot, fresh []report.Event) {
+	for _, event := range fresh {
 		switch step := policy.Step(event.Reason); step {
 		case policy.StepCapped:
 			m.holds.Add(ctx, 1, withState(guard.StateCapped))

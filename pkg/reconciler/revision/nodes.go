@@ -14,29 +14,29 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
-// nodeNewsLife bounds what is kept about nodes that come and go. A retry follows news at once.
-const nodeNewsLife = time.Hour
+// nodeChangeLife bounds what is kept about nodes that come and go. A retry follows news at once.
+const nodeChangeLife = time.Hour
 
-// nodeNews handles the Node informer. It notes when a node last changed in a way that could end a
+// nodeChanges handles the Node informer. It notes when a node last changed in a way that could end a
 // storm there: it was cordoned, tainted, deleted or relieved of its pressure, or it admitted a pod.
-type nodeNews struct {
+type nodeChanges struct {
 	now     func() time.Time
 	started time.Time
 	nodes   cache.SharedIndexInformer
-	tell    func(node string)
+	notify  func(node string)
 
 	mu                sync.Mutex
 	changed, admitted map[string]time.Time
 }
 
 // OnAdd takes a cordon that is found at start for news, since no guard may have seen it.
-func (n *nodeNews) OnAdd(item any, _ bool) {
+func (n *nodeChanges) OnAdd(item any, _ bool) {
 	if node, ok := item.(*watch.Node); ok && node.Cordoned {
 		n.note(n.changed, node.Name)
 	}
 }
 
-func (n *nodeNews) OnUpdate(oldItem, item any) {
+func (n *nodeChanges) OnUpdate(oldItem, item any) {
 	old, _ := oldItem.(*watch.Node)
 	node, _ := item.(*watch.Node)
 	tainted := slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool {
@@ -47,25 +47,25 @@ func (n *nodeNews) OnUpdate(oldItem, item any) {
 	}
 }
 
-func (n *nodeNews) OnDelete(item any) {
+func (n *nodeChanges) OnDelete(item any) {
 	if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(item); err == nil {
 		n.note(n.changed, name)
 	}
 }
 
-func (n *nodeNews) note(news map[string]time.Time, name string) {
+func (n *nodeChanges) note(news map[string]time.Time, name string) {
 	now := n.now()
 	n.mu.Lock()
 	if _, known := news[name]; !known {
-		maps.DeleteFunc(news, func(_ string, at time.Time) bool { return now.Sub(at) > nodeNewsLife })
+		maps.DeleteFunc(news, func(_ string, at time.Time) bool { return now.Sub(at) > nodeChangeLife })
 	}
 	news[name] = now
 	n.mu.Unlock()
-	n.tell(name)
+	n.notify(name)
 }
 
 // about returns the news of the nodes in some tallies. One that is missing went before the start.
-func (n *nodeNews) about(tallies []guard.Tally) policy.Nodes {
+func (n *nodeChanges) about(tallies []guard.Tally) policy.Nodes {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	news := policy.Nodes{Changed: map[string]time.Time{}, Admitted: map[string]time.Time{}}

@@ -18,7 +18,7 @@ func TestOnlyNewsOfTheBlamedNodeRetriesAHold(t *testing.T) {
 	}
 	update := func(before, after watch.Node) func(*fixture) {
 		before.Name, after.Name = "n1", "n1"
-		return func(f *fixture) { f.nodeNews.OnUpdate(&before, &after) }
+		return func(f *fixture) { f.nodeChanges.OnUpdate(&before, &after) }
 	}
 	plain, cordoned, pressed := watch.Node{}, watch.Node{Cordoned: true}, watch.Node{UnderPressure: true}
 	for name, tc := range map[string]struct {
@@ -30,8 +30,8 @@ func TestOnlyNewsOfTheBlamedNodeRetriesAHold(t *testing.T) {
 		"its taint made stronger": {update(tainted(corev1.TaintEffectPreferNoSchedule), tainted(corev1.TaintEffectNoExecute)), onTrial},
 		"relieved":                {update(pressed, plain), onTrial},
 		"replaced":                {update(plain, watch.Node{UID: "new"}), onTrial},
-		"deleted":                 {func(f *fixture) { f.nodeNews.OnDelete(&watch.Node{Name: "n1"}) }, onTrial},
-		"deleted unseen":          {func(f *fixture) { f.nodeNews.OnDelete(cache.DeletedFinalStateUnknown{Key: "n1"}) }, onTrial},
+		"deleted":                 {func(f *fixture) { f.nodeChanges.OnDelete(&watch.Node{Name: "n1"}) }, onTrial},
+		"deleted unseen":          {func(f *fixture) { f.nodeChanges.OnDelete(cache.DeletedFinalStateUnknown{Key: "n1"}) }, onTrial},
 
 		"a heartbeat":          {update(plain, watch.Node{ResourceVersion: "2"}), stopped},
 		"still cordoned":       {update(cordoned, cordoned), stopped},
@@ -39,7 +39,7 @@ func TestOnlyNewsOfTheBlamedNodeRetriesAHold(t *testing.T) {
 		"a taint that is weak": {update(plain, tainted(corev1.TaintEffectPreferNoSchedule)), stopped},
 		"put under pressure":   {update(plain, pressed), stopped},
 		"another node cordoned": {func(f *fixture) {
-			f.nodeNews.OnUpdate(&watch.Node{Name: "n2"}, &watch.Node{Name: "n2", Cordoned: true})
+			f.nodeChanges.OnUpdate(&watch.Node{Name: "n2"}, &watch.Node{Name: "n2", Cordoned: true})
 		}, stopped},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -60,7 +60,7 @@ func TestOnlyNewsOfTheBlamedNodeRetriesAHold(t *testing.T) {
 
 func TestNewsFromBeforeTheStartRetriesOnce(t *testing.T) {
 	for name, find := range map[string]func(*fixture){
-		"cordoned": func(f *fixture) { f.nodeNews.OnAdd(&watch.Node{Name: "n1", Cordoned: true}, true) },
+		"cordoned": func(f *fixture) { f.nodeChanges.OnAdd(&watch.Node{Name: "n1", Cordoned: true}, true) },
 		"missing":  func(f *fixture) { f.must(f.informers.Nodes.GetStore().Delete(&watch.Node{Name: "n1"})) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,7 +68,7 @@ func TestNewsFromBeforeTheStartRetriesOnce(t *testing.T) {
 			stop(f)
 			f.now = f.now.Add(time.Second)
 			f.restart()
-			f.nodeNews.OnAdd(&watch.Node{Name: "n1"}, true)
+			f.nodeChanges.OnAdd(&watch.Node{Name: "n1"}, true)
 			if f.reconcile(); f.state() != stopped {
 				t.Fatalf("with no news, state is %q", f.state())
 			}
@@ -88,10 +88,10 @@ func TestNewsFromBeforeTheStartRetriesOnce(t *testing.T) {
 
 func TestOldNewsIsForgotten(t *testing.T) {
 	f := newFixture(t)
-	f.nodeNews.OnAdd(&watch.Node{Name: "n1", Cordoned: true}, false)
-	f.now = f.now.Add(nodeNewsLife + time.Second)
-	f.nodeNews.OnDelete(&watch.Node{Name: "n2"})
-	if news := f.nodeNews.about([]guard.Tally{{Node: "n1"}, {Node: "n2"}, {Node: ""}}); !news.Changed["n1"].IsZero() || !news.Changed[""].IsZero() || !news.Changed["n2"].Equal(f.now) {
+	f.nodeChanges.OnAdd(&watch.Node{Name: "n1", Cordoned: true}, false)
+	f.now = f.now.Add(nodeChangeLife + time.Second)
+	f.nodeChanges.OnDelete(&watch.Node{Name: "n2"})
+	if news := f.nodeChanges.about([]guard.Tally{{Node: "n1"}, {Node: "n2"}, {Node: ""}}); !news.Changed["n1"].IsZero() || !news.Changed[""].IsZero() || !news.Changed["n2"].Equal(f.now) {
 		t.Errorf("the news is %v", news)
 	}
 }

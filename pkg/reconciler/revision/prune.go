@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/controller"
 
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
-	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 )
@@ -27,18 +28,15 @@ const (
 
 // pruner deletes dead pods.
 type pruner struct {
-	worker
-	// writes is the limit that all of the guard's share.
-	writes  *rate.Limiter
-	clients hold.Clients
-	feed    *feed.Feed
-	metrics *metrics
-	now     func() time.Time
-	leads   func() bool
+	dependencies
+	queue *controller.Impl
+	// limiter is its own, and writes the limit that all of the guard's share.
+	limiter, writes *rate.Limiter
+	metrics         *metrics
 
 	mu sync.Mutex
 	// jobs has the revisions with pods to delete.
-	jobs map[feed.Revision]pruneJob
+	jobs map[types.NamespacedName]pruneJob
 }
 
 type pruneJob struct {
@@ -50,9 +48,9 @@ type pruneJob struct {
 func (p *pruner) keep(id feed.Revision, keep, dead int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if job, ok := p.jobs[id]; ok || keep != config.KeepAll && dead > keep {
-		p.jobs[id] = pruneJob{keep, job.sweepBefore}
-		p.queue.AddAfter(id, pruneDelay)
+	if job, ok := p.jobs[id.NamespacedName]; ok || keep != config.KeepAll && dead > keep {
+		p.jobs[id.NamespacedName] = pruneJob{keep, job.sweepBefore}
+		p.queue.EnqueueKeyAfter(id.NamespacedName, pruneDelay)
 	}
 }
 
@@ -65,8 +63,8 @@ func (p *pruner) sweep(id feed.Revision) []ledger.DeadPod {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.jobs[id] = pruneJob{config.KeepAll, dead[len(dead)-1].Created.Add(time.Nanosecond)}
-	p.queue.Add(id)
+	p.jobs[id.NamespacedName] = pruneJob{config.KeepAll, dead[len(dead)-1].Created.Add(time.Nanosecond)}
+	p.queue.EnqueueKey(id.NamespacedName)
 	return nil
 }
 
@@ -78,11 +76,11 @@ func (p *pruner) deadPods(id feed.Revision) (dead []ledger.DeadPod) {
 func (p *pruner) surplus(id feed.Revision) (pods []ledger.DeadPod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if job, ok := p.jobs[id]; ok && p.leads() {
+	if job, ok := p.jobs[id.NamespacedName]; ok && p.leads() {
 		pods = policy.Prune(p.deadPods(id), job.keep, job.sweepBefore)
 	}
 	if len(pods) == 0 {
-		delete(p.jobs, id)
+		delete(p.jobs, id.NamespacedName)
 	}
 	return pods[:min(len(pods), pruneBatch)]
 }
@@ -100,7 +98,7 @@ func (p *pruner) prune(ctx context.Context, id feed.Revision) error {
 		p.metrics.pruned.Add(ctx, 1)
 	}
 	if len(batch) > 0 {
-		p.queue.Add(id)
+		p.queue.EnqueueKey(id.NamespacedName)
 	}
 	return nil
 }

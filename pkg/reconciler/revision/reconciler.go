@@ -54,15 +54,14 @@ type reconciler struct {
 	healths         cache.MutationCache
 	writes, retries *turns.Turns
 	// started is true once the caches are full and the settings read.
-	started   atomic.Bool
-	states    *states
-	nodeNews  *nodeNews
-	peers     *peers
-	events    *events
-	metrics   *metrics
-	pruner    *pruner
-	refiner   *refiner
-	misplaced *misplaced
+	started     atomic.Bool
+	states      *states
+	nodeChanges *nodeChanges
+	peers       *peers
+	events      *events
+	metrics     *metrics
+	pruner      *pruner
+	refiner     *refiner
 }
 
 var (
@@ -113,10 +112,11 @@ func (r *reconciler) ReconcileKind(ctx context.Context, rev *servingv1.Revision)
 
 	id := idOf(rev)
 	r.feed.ForgetOthers(id)
-	st := r.states.get(id)
+	st, o := r.states.get(id), r.cached(rev)
+	r.warnOfService(o, &st.misplaced)
 	if !st.ownWrites.waiting(r.now()) {
-		if err := r.converge(ctx, r.cached(rev), &st); err != nil {
-			r.events.writeFailed(ctx, rev, err, &st.errorToldAt, r.now())
+		if err := r.converge(ctx, o, &st); err != nil {
+			r.events.writeFailed(ctx, rev, err, &st.errorSentAt, r.now())
 		}
 	}
 	for _, b := range []backoff{st.ownWrites, st.knativeWrites, st.undos} {
@@ -139,7 +139,7 @@ func (r *reconciler) converge(ctx context.Context, o hold.Objects, st *state) er
 		}
 		ctx = r.writes.Prepay(ctx, next.writes(), next.now)
 	}
-	if next.needsLiveRead() || next.writes() > 0 && st.ownWrites.setbacks > 0 {
+	if next.needsLiveRead() || next.writes() > 0 && st.ownWrites.failures > 0 {
 		live, err := r.clients.Refresh(ctx, o)
 		if apierrs.IsNotFound(err) {
 			return nil
@@ -168,7 +168,7 @@ func (r *reconciler) decide(ctx context.Context, o hold.Objects, st *state, live
 		d = policy.Decide(s, now)
 	}
 	d.Open = d.Open[:min(len(d.Open), gatesPerTurn)]
-	next.now, next.snapshot, next.decision, next.report = now, s, d, report.New(s, d, st.told, now)
+	next.now, next.snapshot, next.decision, next.report = now, s, d, report.New(s, d, st.sent, now)
 	if next.changesHold() || !st.knativeWrites.waiting(now) {
 		next.plan = hold.NewPlan(s, d, next.report, func() []ledger.DeadPod { return r.pruner.sweep(next.id) })
 	}
@@ -205,11 +205,11 @@ func (r *reconciler) apply(ctx context.Context, next round, st *state) error {
 		knative = r.clients.Apply(ctx, &o, next.plan)
 		st.knativeWrites.note(knative, r.now())
 	}
-	st.remember(next, o, errors.Is(pods, hold.ErrPatchDenied) && st.ownWrites.setbacks >= lastingDenial)
-	// Once told, an Event is no news for the history, so that gets a second attempt.
-	if published == nil || st.ownWrites.setbacks > 1 {
-		st.told = next.report.Told
-		r.events.tell(ctx, o, next.report.Events)
+	st.remember(next, o, errors.Is(pods, hold.ErrPatchDenied) && st.ownWrites.failures >= lastingDenial)
+	// Once sent, an Event is no news for the history, so that gets a second attempt.
+	if published == nil || st.ownWrites.failures > 1 {
+		st.sent = next.report.Sent
+		r.events.send(ctx, o, next.report.Events)
 		r.metrics.count(ctx, s, next.report.Events)
 	}
 	if d.Step == policy.StepCapped || d.Step == policy.StepStopped && !o.ScaledAt.IsZero() {
@@ -218,9 +218,9 @@ func (r *reconciler) apply(ctx context.Context, next round, st *state) error {
 	return errors.Join(own, knative)
 }
 
-func (r *reconciler) publish(ctx context.Context, o *hold.Objects, told report.Report) error {
-	err := r.clients.Publish(ctx, o, told)
-	if err == nil && told.Publish != nil {
+func (r *reconciler) publish(ctx context.Context, o *hold.Objects, rep report.Report) error {
+	err := r.clients.Publish(ctx, o, rep)
+	if err == nil && rep.Publish != nil {
 		r.healths.Mutation(o.Health)
 	}
 	return err
@@ -239,7 +239,7 @@ func (r *reconciler) schedule(done round) {
 			rechecks = append(rechecks, look)
 		}
 		if !s.Pods.VagueSince.IsZero() || !look.IsZero() && !look.After(done.now) {
-			r.refiner.queue.Add(id)
+			r.refiner.queue.EnqueueKey(id.NamespacedName)
 		}
 	}
 	for _, at := range rechecks {

@@ -127,7 +127,7 @@ func TestWrites(t *testing.T) {
 		history: func(f *fixture) {
 			stop(f)
 			f.now = f.now.Add(time.Millisecond)
-			f.nodeNews.OnUpdate(&watch.Node{Name: "n1"}, &watch.Node{Name: "n1", Cordoned: true})
+			f.nodeChanges.OnUpdate(&watch.Node{Name: "n1"}, &watch.Node{Name: "n1", Cordoned: true})
 			f.now = f.now.Add(time.Millisecond)
 		},
 		writes: slices.Concat(wake, []string{revisionStatus}), state: onTrial, events: []string{"Retrying"},
@@ -529,7 +529,7 @@ func TestABadSettingKeepsItsLastGoodValue(t *testing.T) {
 	for _, value := range []string{"7", "many"} {
 		f.settings.Update(f.ctx, &corev1.ConfigMap{Data: map[string]string{"max-failures": value}})
 	}
-	f.reconciler.events.badSettings(f.settings.Load())
+	f.warnOfSettings()
 	if got, told := f.settings.Load().MaxFailures, f.told(); got != 7 || !slices.Equal(told, []string{"InvalidSetting"}) {
 		t.Errorf("max-failures is %d, Events are %q", got, told)
 	}

@@ -4,15 +4,14 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
+	"knative.dev/pkg/controller"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -28,26 +27,23 @@ const (
 
 // refiner reads pods' Events, to make vague causes more precise and to tell stuck pods from slow ones.
 type refiner struct {
-	worker
-	kube    kubernetes.Interface
-	feed    *feed.Feed
+	dependencies
+	queue   *controller.Impl
+	limiter *rate.Limiter
 	metrics *metrics
-	now     func() time.Time
-	counts  func(feed.Revision, guard.Cause) bool
-	enqueue func(types.NamespacedName, time.Duration)
 
 	mu sync.Mutex
 	// uncounted are the failures whose metric waits for their cause.
-	uncounted map[feed.Revision][]ledger.Question
+	uncounted map[types.NamespacedName][]ledger.Question
 }
 
 // count adds a failure to its metric, once its cause is as precise as it will get.
 func (r *refiner) count(e feed.Event, f failure.Failure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if waiting := r.uncounted[e.Revision]; f.Vague() && f.Effect != failure.Blocks && len(waiting) < maxUncounted {
-		r.uncounted[e.Revision] = append(waiting, ledger.Question{UID: e.Pod.UID, Failure: f})
-		r.queue.Add(e.Revision)
+	if waiting := r.uncounted[e.Revision.NamespacedName]; f.Vague() && f.Effect != failure.Blocks && len(waiting) < maxUncounted {
+		r.uncounted[e.Revision.NamespacedName] = append(waiting, ledger.Question{UID: e.Pod.UID, Failure: f})
+		r.queue.EnqueueKey(e.Revision.NamespacedName)
 	} else {
 		r.metrics.failed(context.Background(), e.Revision.Namespace, f.Cause)
 	}
@@ -56,8 +52,8 @@ func (r *refiner) count(e feed.Event, f failure.Failure) {
 // refine asks each question once. After an error, the causes stay as they are.
 func (r *refiner) refine(ctx context.Context, id feed.Revision) (err error) {
 	r.mu.Lock()
-	uncounted := r.uncounted[id]
-	delete(r.uncounted, id)
+	uncounted := r.uncounted[id.NamespacedName]
+	delete(r.uncounted, id.NamespacedName)
 	r.mu.Unlock()
 	var questions []ledger.Question
 	r.feed.WithLedger(id, func(l *ledger.Ledger) { questions = l.Questions() })
@@ -104,7 +100,7 @@ func (r *refiner) listEvents(ctx context.Context, namespace, pod string, uid typ
 	if err := r.limiter.Wait(ctx); err != nil {
 		return nil, err
 	}
-	list, err := r.kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{
+	list, err := r.clients.Kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(uid)).String(),
 	})
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/kmeta"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -80,7 +79,9 @@ func TestASettingOnAServiceIsToldOnceItsTemplateHasHadTimeToFollow(t *testing.T)
 	}
 	check := func(when string, want int) {
 		t.Helper()
-		f.misplaced.check(types.NamespacedName{Namespace: namespace, Name: "shop"})
+		for _, rev := range watch.RevisionsOf(f.revisions, namespace, "shop") {
+			_ = f.ReconcileKind(f.ctx, rev)
+		}
 		if got := f.told(); len(got) != want {
 			t.Errorf("%s, it tells %v", when, got)
 		}

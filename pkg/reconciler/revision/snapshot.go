@@ -47,9 +47,9 @@ func (r *reconciler) snapshot(o hold.Objects) (s policy.Snapshot, now time.Time)
 	})
 
 	if blamed := s.Pods.Blamed; s.Stored.Hold != nil {
-		s.Nodes = r.nodeNews.about(slices.Concat(blamed, s.Stored.Hold.Causes))
+		s.Nodes = r.nodeChanges.about(slices.Concat(blamed, s.Stored.Hold.Causes))
 	} else if len(blamed) > 0 {
-		s.Nodes = r.nodeNews.about(blamed)
+		s.Nodes = r.nodeChanges.about(blamed)
 	}
 	if slices.ContainsFunc(s.Pods.Blocked, func(t guard.Tally) bool { return t.Cause == failure.NodesCordoned }) {
 		s.Cordoned = watch.CordonedNodes(r.informers.Nodes)

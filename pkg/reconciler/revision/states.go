@@ -28,13 +28,13 @@ const (
 
 // backoff paces one revision's writes. The work queue's own would not: each event starts a reconcile.
 type backoff struct {
-	setbacks int
+	failures int
 	until    time.Time
 }
 
 func (b *backoff) grow(limit time.Duration, now time.Time) {
-	b.until = now.Add(min(firstDelay<<min(b.setbacks, 16), limit))
-	b.setbacks++
+	b.until = now.Add(min(firstDelay<<min(b.failures, 16), limit))
+	b.failures++
 }
 
 func (b *backoff) note(err error, now time.Time) {
@@ -59,20 +59,21 @@ type state struct {
 	patchDenied, admissionTried, releaseSeen bool
 
 	hold        *guard.Record
-	told        []report.Event
+	sent        []report.Event
 	shown       guard.State
 	trouble     *trouble
-	errorToldAt time.Time
+	misplaced   misplaced
+	errorSentAt time.Time
 }
 
 func (st *state) guard(now time.Time) policy.Guard {
 	if now.Sub(st.undos.until) > maxUndoDelay {
 		st.undos = backoff{}
 	}
-	contested := st.undos.setbacks >= freeUndos
+	contested := st.undos.failures >= freeUndos
 	return policy.Guard{
 		PatchDenied: st.patchDenied, AdmissionTried: st.admissionTried, ReleaseSeen: st.releaseSeen,
-		Contested: contested, BackingOff: contested && st.undos.waiting(now), CannotStop: st.knativeWrites.setbacks > 1,
+		Contested: contested, BackingOff: contested && st.undos.waiting(now), CannotStop: st.knativeWrites.failures > 1,
 	}
 }
 

@@ -21,11 +21,11 @@ func TestAStuckPodIsReportedThroughARestart(t *testing.T) {
 	reason := func() string { return f.live().Revision.Status.GetCondition(guard.ConditionPodsHealthy).GetReason() }
 
 	f.feed.OnAdd(pod, false)
-	if requests := f.reconcileCached(); len(requests) > 0 || f.refiner.queue.Len() > 0 {
+	if requests := f.reconcileCached(); len(requests) > 0 || f.refiner.queue.WorkQueue().Len() > 0 {
 		t.Fatalf("A pod that has just started costs %v", requests)
 	}
 	f.now = f.now.Add(time.Minute)
-	if f.reconcile(); f.refiner.queue.Len() != 1 {
+	if f.reconcile(); f.refiner.queue.WorkQueue().Len() != 1 {
 		t.Fatal("Its Events are not asked for")
 	}
 	f.must(f.refiner.refine(f.ctx, id))
