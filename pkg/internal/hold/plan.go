@@ -24,8 +24,8 @@ type write func(context.Context, Clients) error
 // RevisionHealth, and the held class goes on first and comes off last. So a guard that dies between
 // any two finds out from them how to go on.
 type Plan struct {
-	// scale ends at its first error. tell follows all the same, so that the cause shows.
-	scale, tell []step
+	// scale ends at its first error. status follows all the same, so that the cause shows.
+	scale, status []step
 }
 
 // NewPlan returns the plan for a decision. dead gives the pods to delete before a stopped revision's first.
@@ -54,24 +54,24 @@ func NewPlan(s policy.Snapshot, d policy.Decision, r report.Report, dead func() 
 	}
 
 	if !r.Wait {
-		p.tell = append(p.tell, withTimeout(revisionStatus(d, r)))
+		p.status = append(p.status, withTimeout(revisionStatus(d, r)))
 	}
 	if d.Scale == policy.ScaleToZero {
-		p.tell = append(p.tell, withTimeout(deactivate(r)))
+		p.status = append(p.status, withTimeout(deactivate(r)))
 	}
 	if d.MoveTrafficTo != "" {
-		p.tell = append(p.tell, withTimeout(moveTraffic(d.MoveTrafficTo)))
+		p.status = append(p.status, withTimeout(moveTraffic(d.MoveTrafficTo)))
 	}
 	// An older replica would release a held class that has no record, or bring back a hold that is over.
-	if !r.Wait && (!s.OlderReplica || d.Record == nil && d.Step.Taken()) {
-		p.tell = append(p.tell, withTimeout(removeOldAnnotations))
+	if holdEnds := d.Record == nil && d.Step.Taken(); !r.Wait && (holdEnds || !s.OlderReplica) {
+		p.status = append(p.status, withTimeout(removeOldAnnotations))
 	}
 	return p
 }
 
 // Writes counts those that the objects call for as they are.
 func (p Plan) Writes(o Objects) (n int) {
-	for _, s := range slices.Concat(p.scale, p.tell) {
+	for _, s := range slices.Concat(p.scale, p.status) {
 		if s(&o) != nil {
 			n++
 		}
@@ -85,7 +85,7 @@ func (c Clients) Apply(ctx context.Context, o *Objects, p Plan) error {
 	if errors.Is(err, ErrStale) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	return errors.Join(err, c.inOrder(ctx, o, p.tell))
+	return errors.Join(err, c.inOrder(ctx, o, p.status))
 }
 
 func (c Clients) inOrder(ctx context.Context, o *Objects, steps []step) error {

@@ -73,7 +73,9 @@ func revisionStatus(d policy.Decision, r report.Report) step {
 		switch {
 		// While the Deployment wants pods, Serving would overwrite the mark as often as we wrote it.
 		case d.Mark == policy.MarkFail && o.atZero():
-			if c := o.containerHealthy(); !c.IsFalse() || c.Reason != r.Health.Reason || r.MarkMessage != "" && c.Message != r.MarkMessage {
+			c := o.containerHealthy()
+			marked := c.IsFalse() && c.Reason == r.Health.Reason && (r.MarkMessage == "" || c.Message == r.MarkMessage)
+			if !marked {
 				want.MarkContainerHealthyFalse(r.Health.Reason, cmp.Or(r.MarkMessage, r.Health.Message))
 			}
 		case d.Mark == policy.MarkLift && o.failedByHold(d):

@@ -53,7 +53,8 @@ func (o Objects) withOldAnnotations(s v1alpha1.Status, now time.Time) (_ v1alpha
 		return err == nil
 	}
 	if text := o.annotation(guard.HistoryAnnotation); text != "" {
-		if h, err := guard.ParseHistory(text, o.Revision.UID); valid(guard.HistoryAnnotation, h.CountedUntil, err) && h.CountedUntil.After(s.History.CountedUntil) {
+		h, err := guard.ParseHistory(text, o.Revision.UID)
+		if valid(guard.HistoryAnnotation, h.CountedUntil, err) && h.CountedUntil.After(s.History.CountedUntil) {
 			makePrintable(h.Failures, h.Actions)
 			s.History = h
 			// Those releases dated a clean slate by the condition.
@@ -64,7 +65,9 @@ func (o Objects) withOldAnnotations(s v1alpha1.Status, now time.Time) (_ v1alpha
 	}
 	if o.hasOldRecord() {
 		record, err := guard.ParseRecord(o.annotation(guard.HoldAnnotation), o.Revision.UID)
-		if at := lastChange(record); valid(guard.HoldAnnotation, at, err) && at.After(lastChange(s.Hold)) && (s.ClearedAt == nil || at.After(s.ClearedAt.Time)) {
+		at := lastChange(record)
+		isLater := at.After(lastChange(s.Hold)) && (s.ClearedAt == nil || at.After(s.ClearedAt.Time))
+		if valid(guard.HoldAnnotation, at, err) && isLater {
 			makePrintable(record.Causes, nil)
 			// Their trial was a retry whose class was still held.
 			if record.TrialPods = 0; !record.Held() && o.ClassHeld() {

@@ -39,7 +39,7 @@ type Decision struct {
 // Decide applies the rules of docs/how-it-works.md.
 func Decide(s Snapshot, now time.Time) (d Decision) {
 	switch phase := PhaseOf(s.Stored.Hold); {
-	case s.ReleaseAsked, phase != Free && !s.enforcing(), phase == Free && s.ClassHeld:
+	case mustRelease(s):
 		d = release(s)
 	case s.Settings.Mode == config.Disabled:
 	case s.Settings.Mode == config.DryRun:
@@ -54,7 +54,7 @@ func Decide(s Snapshot, now time.Time) (d Decision) {
 		d = Decision{Step: StepRecovered}
 	case phase == Capped, phase == Stopped:
 		d = whileHeld(s, now)
-	case phase == Trial && !s.Stored.Hold.GivenUpAt.IsZero() && !s.initialized():
+	case phase == Trial && wasGivenUp(s, s.Stored.Hold):
 		d = whileReviving(s, now)
 	case phase == Trial:
 		d = whileOnTrial(s, now)
@@ -76,6 +76,14 @@ func Decide(s Snapshot, now time.Time) (d Decision) {
 		d.recheckBy(limitReached(s).Add(freshness))
 	}
 	return d
+}
+
+// mustRelease is also true of a held class that has lost its record.
+func mustRelease(s Snapshot) bool {
+	if s.Stored.Hold == nil {
+		return s.ReleaseAsked || s.ClassHeld
+	}
+	return s.ReleaseAsked || !s.enforcing()
 }
 
 // hasRecovered needs a stable pod since the hold's last failure, and no storm since that pod. A new

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -58,16 +59,14 @@ func roundUp(t time.Time) time.Time {
 func wait(s Snapshot, record *guard.Record) time.Duration {
 	settings := s.Settings
 	// A retry that has found one more node to avoid says nothing of the others.
-	if len(s.Avoid) > 0 && len(s.Avoid) < ledger.MaxBlamed && slices.ContainsFunc(s.Pods.Blamed, func(t guard.Tally) bool { return t.First.After(record.RetriedAt) }) {
+	newlyBlamed := slices.ContainsFunc(s.Pods.Blamed, func(t guard.Tally) bool { return t.First.After(record.RetriedAt) })
+	if newlyBlamed && len(s.Avoid) > 0 && len(s.Avoid) < ledger.MaxBlamed {
 		return settings.RetryDelay
 	}
 	age := record.HeldAt.Sub(ledger.First(record.Causes))
 	limit := min(max(usualWait, age/ageParts), settings.MaxRetryDelay)
-	delay := settings.RetryDelay
-	for i := int32(0); i < record.Retries && delay < limit; i++ {
-		delay = min(2*delay, limit)
-	}
-	return delay
+	doubled := math.Ldexp(float64(settings.RetryDelay), int(record.Retries))
+	return max(settings.RetryDelay, time.Duration(min(doubled, float64(limit))))
 }
 
 // withinDeadline gives a new revision its last retry as its progress deadline ends.

@@ -18,11 +18,16 @@ func knativeGaveUp(s Snapshot) bool {
 	return !s.failingSince().IsZero() && s.failingSince().Before(s.GivenUpAt)
 }
 
+// wasGivenUp reports whether a hold began with Knative's giving up, and the revision has not been Ready since.
+func wasGivenUp(s Snapshot, record *guard.Record) bool {
+	return !record.GivenUpAt.IsZero() && !s.initialized()
+}
+
 // staysGivenUp is true if a weaker mode ends the stop of a revision that Knative gave up on. Knative
 // would not try it again, and it must take no traffic unasked.
 func staysGivenUp(s Snapshot) bool {
 	record := s.Stored.Hold
-	return PhaseOf(record) == Stopped && !record.GivenUpAt.IsZero() && !s.initialized() && !s.enforcing() && !s.ReleaseAsked
+	return PhaseOf(record) == Stopped && wasGivenUp(s, record) && !s.enforcing() && !s.ReleaseAsked
 }
 
 // stopGivenUp takes Knative's giving up for a stop of the guard's own.
@@ -45,7 +50,7 @@ func reviveUntil(s Snapshot, record *guard.Record, deadline time.Time) time.Time
 
 // RevivedUntil returns when the retries end of a revision that Knative has given up on, or zero.
 func RevivedUntil(s Snapshot, record *guard.Record) time.Time {
-	if record.GivenUpAt.IsZero() || s.initialized() {
+	if !wasGivenUp(s, record) {
 		return time.Time{}
 	}
 	return reviveUntil(s, record, record.GivenUpAt)

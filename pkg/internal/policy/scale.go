@@ -36,7 +36,10 @@ const (
 
 // decideScale lowers no scale but for a stop.
 func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
-	switch phase, wasStopped := PhaseOf(d.Record), PhaseOf(s.Stored.Hold) == Stopped; {
+	phase := PhaseOf(d.Record)
+	leavesStop := s.ClassHeld || PhaseOf(s.Stored.Hold) == Stopped
+	askedToTryAgain := s.ReleaseAsked && (s.Marked || !s.GivenUpAt.IsZero())
+	switch {
 	case staysGivenUp(s):
 		return HandBack, 0
 	case phase == Stopped && s.BackingOff:
@@ -46,12 +49,12 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 	case phase == Free && s.ClassHeld && now.Before(reachableBy(s, d, now)):
 		d.recheckBy(reachableBy(s, d, now))
 		return KeepScale, max(1, s.Replicas)
-	case phase == Free && (s.ClassHeld || wasStopped || s.ReleaseAsked && (s.Marked || !s.GivenUpAt.IsZero())):
+	case phase == Free && (leavesStop || askedToTryAgain):
 		return HandBack, max(1, s.Replicas)
 	case phase == Free && s.Marked:
 		// A mark alone is a stale copy that Serving has written back, and asks for no pod.
 		return HandBack, 0
-	case !s.ClassHeld && !wasStopped:
+	case !leavesStop:
 		return LeaveScale, 0
 	case phase == Trial && d.Record.Replicas == 0:
 		return KeepScale, max(1, s.Replicas)
@@ -63,7 +66,8 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 	// Knative ignores the min-scale of a failed revision until Serving sees a Ready pod. It would take
 	// a new one's first for its full scale, and move the traffic from a revision that can carry it.
 	full, deadline := fullScale(s, d), d.Record.RetriedAt.Add(s.ProgressDeadline)
-	if full > 1 && !s.initialized() && (s.Failed || s.Unreachable) && now.Before(deadline) {
+	minScaleIgnored := s.Failed || s.Unreachable
+	if full > 1 && !s.initialized() && minScaleIgnored && now.Before(deadline) {
 		d.recheckBy(deadline)
 		return KeepScale, max(full, s.Replicas)
 	}
@@ -98,10 +102,12 @@ func fullScale(s Snapshot, d *Decision) int32 {
 // decideMark spares an established revision that shares a Route. A failed revision freezes every Route
 // that names it, and that must not keep its owner from moving the traffic.
 func decideMark(s Snapshot, d Decision) Mark {
+	nothingToUndo := s.Stored.Hold == nil && d.Scale == LeaveScale
+	wouldFreezeRoute := s.Established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack()
 	switch {
-	case d.Record == nil && (s.Traffic.Bypassed || s.Stored.Hold == nil && d.Scale == LeaveScale):
+	case d.Record == nil && (s.Traffic.Bypassed || nothingToUndo):
 		return MarkLeave
-	case d.Record == nil, staysGivenUp(s), s.Established() && s.SharesRoute && !s.Traffic.Bypassed && !d.Record.RollingBack():
+	case d.Record == nil, staysGivenUp(s), wouldFreezeRoute:
 		return MarkLift
 	case PhaseOf(d.Record) == Stopped:
 		return MarkFail

@@ -13,21 +13,21 @@ import (
 // placeTime is a little over a second, since one request takes longer than another to arrive.
 const placeTime = 1050 * time.Millisecond
 
-// A tab is the account of one turn's writes.
-type tab struct {
+// An account has one turn's writes.
+type account struct {
 	turns   *Turns
 	prepaid atomic.Int64
 }
 
-type tabKey struct{}
+type accountKey struct{}
 
 // Prepay charges a turn for the writes that it expects, the first of which Take has paid for. A client
 // with LimitWrites charges any more that are made with the returned context.
 func (t *Turns) Prepay(ctx context.Context, writes int, now time.Time) context.Context {
 	t.Charge(writes-1, now)
-	account := &tab{turns: t}
-	account.prepaid.Store(int64(writes))
-	return context.WithValue(ctx, tabKey{}, account)
+	paid := &account{turns: t}
+	paid.prepaid.Store(int64(writes))
+	return context.WithValue(ctx, accountKey{}, paid)
 }
 
 // LimitWrites makes the clients of a config send at most so many writes in any second, all together.
@@ -49,8 +49,8 @@ func (l limited) RoundTrip(request *http.Request) (*http.Response, error) {
 		return l.next.RoundTrip(request)
 	}
 	ctx := request.Context()
-	if account, ok := ctx.Value(tabKey{}).(*tab); ok && account.prepaid.Add(-1) < 0 {
-		account.turns.Charge(1, time.Now())
+	if paid, ok := ctx.Value(accountKey{}).(*account); ok && paid.prepaid.Add(-1) < 0 {
+		paid.turns.Charge(1, time.Now())
 	}
 	select {
 	case l.places <- struct{}{}:
