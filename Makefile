@@ -44,7 +44,7 @@ test-packaging: rig ## Run the end-to-end tests of the image, the chart, the rel
 	@hack/tools.sh promtool $(PACKAGING_TOOLS)
 	@$(E2E) -run '$(if $(PICKED),$(value RUN),$(PACKAGING_TESTS))'
 
-bench: rig ## Measure the guard and print the table of docs/performance.md (RUN=regexp picks measures)
+bench: rig ## Measure the guard and print the tables of docs/performance.md (RUN=regexp picks measures)
 	@$(GO) test -trimpath -vet off -c -o .cache/bin/reconciler.test ./pkg/reconciler/revision
 	@$(GO) run -trimpath -exec '$(WRAP)' ./test/bench -run '$(value RUN)'
 

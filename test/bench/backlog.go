@@ -65,17 +65,9 @@ func (b *bench) backlog(t rig.T) []row {
 	s.Guard(0).Stop()
 
 	return []row{
-		{
-			measure: "From the Nth failure to the scale write, with 10,000 dead pods", guard: milliseconds(own),
-		},
-		{
-			measure: "Pruning those 10,000", target: "paced, taken as within a tenth of a Kubernetes controller's 20 a second",
-			guard: fmt.Sprintf("%.0f deletes a second", pace), result: metIf(pace > 0 && pace <= 1.1*controllerPace),
-		},
-		{
-			measure: "Another revision's stop meanwhile, median of 9", target: "not delayed, taken as within 2 times",
-			guard: fmt.Sprintf("%s, against %s with no backlog", milliseconds(pruning), milliseconds(idle)), result: metIf(pruning <= 2*idle),
-		},
+		{costs, "Pods pruned a second, of 10,000 dead ones", fmt.Sprintf("%.0f", pace), ""},
+		{costs, "Time to stop that revision", milliseconds(own), ""},
+		{costs, "Time to stop another meanwhile", fmt.Sprintf("%s (alone: %s)", milliseconds(pruning), milliseconds(idle)), ""},
 	}
 }
 

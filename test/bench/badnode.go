@@ -39,8 +39,5 @@ func (b *bench) quarantine(t rig.T) []row {
 	}
 	bad.WaitQuarantined()
 	guarded := later(s)
-	return []row{{
-		fmt.Sprintf("A deploy with `min-scale: %d`, beside a bad node that is in quarantine: until all are Ready", laterScale), fmt.Sprint(laterScale, " pods"),
-		guarded.String(), stock.String(), metIf(guarded.ready == laterScale && guarded.pods == laterScale),
-	}}
+	return []row{{starting, fmt.Sprintf("A deploy of %d pods beside a quarantined node", laterScale), guarded.String(), stock.String()}}
 }

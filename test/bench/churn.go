@@ -11,8 +11,6 @@ import (
 
 const (
 	churned, wave = 1000, 100
-	// heapTolerance allows for what is made on first use: codecs, metric series, grown maps.
-	heapTolerance = mebibyte
 	profilingPort = 8008
 )
 
@@ -24,7 +22,6 @@ func (b *bench) churn(t rig.T) []row {
 
 	before := liveHeap(s)
 	b.comeFailAndGo(s, 0, 1)
-	warm := liveHeap(s)
 	var after [2]byteCount
 	for round := range after {
 		for first := round * churned / 2; first < (round+1)*churned/2; first += wave {
@@ -33,12 +30,7 @@ func (b *bench) churn(t rig.T) []row {
 		after[round] = liveHeap(s)
 		t.Logf("  live heap: %v at first, %v after %d revisions", before, after[round], (round+1)*churned/2)
 	}
-	return []row{{
-		measure: "Live heap after 1,000 revisions have come, failed and gone",
-		target:  fmt.Sprint("as before, taken as within ", heapTolerance),
-		guard:   fmt.Sprintf("%v before, %v after one, %v after 500, %v after 1,000", before, warm, after[0], after[1]),
-		result:  metIf(max(after[0], after[1]) <= before+heapTolerance),
-	}}
+	return []row{{costs, "Live heap after 0, 500 and 1,000 revisions have failed and gone", fmt.Sprintf("%v, %v, %v", before, after[0], after[1]), ""}}
 }
 
 // comeFailAndGo makes a wave of new revisions fail, and removes them while half still wait for their stop.

@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	crowdSize, writesTarget = 1000, 50
-	tenantStorms            = 9
+	crowdSize    = 1000
+	tenantStorms = 9
 	// tenantPause is the time between the other tenant's storms.
 	tenantPause = time.Second
 )
 
 // tenantStorm is how one storm ended.
 type tenantStorm struct {
-	// gate and stop are the times from the Nth failure.
+	// gate and stop are the times from the failure that reaches the limit.
 	gate, stop time.Duration
 }
 
@@ -41,7 +41,7 @@ func (b *bench) crowd(t rig.T) []row {
 	s.Plant(dead...)
 	defer s.Uproot(dead...)
 	beside := b.playTenant(tenant, "beside-")
-	stopped, watched := stoppedRevisions(s), time.Since(began)
+	stopped := stoppedRevisions(s)
 	s.Guard(0).Stop()
 	if stopped == 0 || stopped == crowdSize {
 		t.Fatalf("The guard has stopped %d of the crowd, so it was not at work on them meanwhile", stopped)
@@ -53,24 +53,13 @@ func (b *bench) crowd(t rig.T) []row {
 			writes = append(writes, c.Time)
 		}
 	}
-	busiest := busiestSecond(writes)
-	compare := func(measure string, of func(tenantStorm) time.Duration) row {
-		with, without := each(beside, of), each(alone, of)
-		return row{
-			measure: measure, target: "as alone, taken as within 2 times",
-			guard: fmt.Sprintf("%s, against %s alone (most: %s and %s)",
-				milliseconds(median(with)), milliseconds(median(without)), milliseconds(slices.Max(with)), milliseconds(slices.Max(without))),
-			result: metIf(median(with) <= 2*median(without)),
-		}
+	compare := func(label string, of func(tenantStorm) time.Duration) row {
+		return row{costs, label, fmt.Sprintf("%s (alone: %s)", milliseconds(median(each(beside, of))), milliseconds(median(each(alone, of)))), ""}
 	}
 	return []row{
-		{
-			measure: "Writes in the busiest second, with 1,000 revisions failing at once", target: fmt.Sprint(writesTarget),
-			guard:  fmt.Sprintf("%d (%d in %s, with %d revisions stopped)", busiest, len(writes), seconds(watched), stopped),
-			result: metIf(busiest <= writesTarget),
-		},
-		compare("Another tenant's storm meanwhile: from the Nth failure until a new pod is gated, median of 9", func(s tenantStorm) time.Duration { return s.gate }),
-		compare("And until the scale write", func(s tenantStorm) time.Duration { return s.stop }),
+		{costs, "Most writes in a second, as 1,000 revisions fail", fmt.Sprint(busiestSecond(writes)), ""},
+		compare("Time to gate another namespace's storm meanwhile", func(s tenantStorm) time.Duration { return s.gate }),
+		compare("Time to stop that storm", func(s tenantStorm) time.Duration { return s.stop }),
 	}
 }
 

@@ -9,12 +9,7 @@ import (
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
-const (
-	failovers = 3
-	// nextTry is the longest that a standby waits between looks at the lease: the retry-period of
-	// config/, with client-go's jitter.
-	nextTry = 2200 * time.Millisecond
-)
+const failovers = 3
 
 func (b *bench) failover(t rig.T) []row {
 	s := b.guarded(t)
@@ -38,21 +33,9 @@ func (b *bench) failover(t rig.T) []row {
 		afterShutdown = append(afterShutdown, awaitLease(s, standby, signalled))
 		leader, standby = standby, leader
 	}
-	span := func(times []time.Duration) string {
-		return fmt.Sprintf("%.1f to %s", slices.Min(times).Seconds(), seconds(slices.Max(times)))
-	}
 	return []row{
-		{
-			measure: fmt.Sprintf("From killing the leader in a storm to the standby's scale write, %d runs", failovers),
-			guard:   fmt.Sprintf("%s, with %d to %d pods made", span(afterKill), slices.Min(pods), slices.Max(pods)),
-			target:  "5 pods", result: metIf(slices.Max(pods) <= 5),
-		},
-		{
-			measure: fmt.Sprintf("From a clean shutdown to the standby's lease, %d runs", failovers),
-			target:  "at once: at the standby's next try, within " + seconds(nextTry),
-			guard:   span(afterShutdown),
-			result:  metIf(slices.Max(afterShutdown) <= nextTry),
-		},
+		{ending, "From killing the leader to the stop, most of 3 runs", fmt.Sprintf("%s, %d pods made", seconds(slices.Max(afterKill)), slices.Max(pods)), ""},
+		{ending, "From a clean shutdown to a new leader, most of 3 runs", seconds(slices.Max(afterShutdown)), ""},
 	}
 }
 

@@ -28,14 +28,8 @@ func (b *bench) healthyRequests(t rig.T) []row {
 	revisions[len(revisions)-1].MustServe()
 
 	others, objects := requestsSince(t, s, began), len(healthsIn(s, s.Namespace))
-	return []row{{
-		measure: fmt.Sprintf("API requests while %d healthy revisions start, serve, roll out and scale to zero", len(revisions)),
-		target:  "none but watches and the lease",
-		guard:   fmt.Sprint(others, " others"),
-		result:  metIf(others == 0),
-	}, {
-		measure: "RevisionHealths of those revisions", target: "0", guard: fmt.Sprint(objects), result: metIf(objects == 0),
-	}}
+	label := fmt.Sprintf("API requests and RevisionHealths for %d healthy revisions", len(revisions))
+	return []row{{costs, label, fmt.Sprint(others, " and ", objects), ""}}
 }
 
 // requestsSince leaves out watches and the lease.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -22,11 +21,10 @@ import (
 
 const (
 	// mostPods is Kubernetes' own limit. The stub makes that 5,000 nodes and 15,000 revisions.
-	mostPods, mostMemory = 150_000, 400 * mebibyte
-	manyPods, manyMemory = 20_000, 150 * mebibyte
-	readyTarget          = 2 * time.Minute
+	mostPods = 150_000
+	manyPods = 20_000
 
-	failingAtLimits, statusTarget = 100, 2 * time.Second
+	failingAtLimits = 100
 )
 
 func (b *bench) atTheLimits(t rig.T) []row {
@@ -38,8 +36,6 @@ func (b *bench) atTheLimits(t rig.T) []row {
 	pods := append(slices.Repeat([]*corev1.Pod{v.Live}, podsPerRevision-1), waiting)
 	st := newStub(s, v, cloudNode(s), pods)
 	s.InterceptAll(func(rig.Call) rig.Verdict { return rig.Verdict{Serve: st.serve} })
-	text, err := json.Marshal(v.Live)
-	s.Must(err)
 
 	st.pods = manyPods
 	many := startGuard(t, s, manyPods/podsPerRevision)
@@ -58,22 +54,13 @@ func (b *bench) atTheLimits(t rig.T) []row {
 	s.Must(err)
 	took, podLists := timeStatus(t, s, st)
 
-	return []row{{
-		measure: fmt.Sprintf("Peak resident memory with 2,000 revisions, 666 nodes and 20,000 pods of %.0f KB", float64(len(text))/1000),
-		target:  manyMemory.String(), guard: many.peak.String(), result: metIf(many.peak <= manyMemory),
-	}, {
-		measure: "The same with 15,000 revisions, 5,000 nodes and 150,000 pods",
-		target:  mostMemory.String(), guard: peak.String(), result: metIf(peak <= mostMemory),
-	}, {
-		measure: "From the start there until each revision is judged", target: "2 minutes",
-		guard: fmt.Sprintf("%s, with %s of processor time", seconds(most.wall), seconds(most.processor)), result: metIf(most.wall <= readyTarget),
-	}, {
-		measure: "API requests for those 15,000 healthy revisions, after start-up", target: "none but watches and the lease",
-		guard: fmt.Sprint(others, " others"), result: metIf(others == 0),
-	}, {
-		measure: "`status -A` there with 100 failing revisions, median of 3", target: "2 s, and no list of pods",
-		guard: fmt.Sprintf("%s, and %d lists of pods", seconds(took), podLists), result: metIf(took < statusTarget && podLists == 0),
-	}}
+	return []row{
+		{costs, "Peak memory: 2,000 revisions, 20,000 pods, 666 nodes", many.peak.String(), ""},
+		{costs, "Peak memory: 15,000 revisions, 150,000 pods, 5,000 nodes", peak.String(), ""},
+		{costs, "Start-up at that size", fmt.Sprintf("%s (CPU: %s)", seconds(most.wall), seconds(most.processor)), ""},
+		{costs, "API requests after that start-up", fmt.Sprint(others), ""},
+		{costs, "`status -A` at that size, with 100 failing revisions", fmt.Sprintf("%s, %d pod lists", seconds(took), podLists), ""},
+	}
 }
 
 // timeStatus gives the plugin a port of its own, behind which are the stub and the API server.

@@ -1,4 +1,4 @@
-// The bench measures the guard on the rig, and prints the table of docs/performance.md.
+// The bench measures the guard on the rig, and prints the tables of docs/performance.md.
 package main
 
 import (
@@ -56,7 +56,7 @@ var measures = []measure{
 
 type bench struct {
 	cluster *rig.Rig
-	// stock has what Knative does with no guard, by the measure of the row that it belongs in.
+	// stock has what Knative does with no guard, by the label of the row that it belongs in.
 	stock     map[string]string
 	originals *originals
 }
@@ -91,7 +91,7 @@ func pick(pattern string) (picked []measure, err error) {
 	return picked, nil
 }
 
-// run fails if a measure could not be taken. A missed target only shows in the table.
+// run fails if a measure could not be taken.
 func (b *bench) run(picked []measure) (exitCode int) {
 	machine, err := describeMachine(b.cluster)
 	if err != nil {
@@ -104,11 +104,11 @@ func (b *bench) run(picked []measure) (exitCode int) {
 		log.Printf("Measuring %s", m.name)
 		if err := rig.Run(m.name, func(t rig.T) { rows = append(rows, m.run(b, t)...) }); err != nil {
 			log.Print(err)
-			rows, exitCode = append(rows, row{measure: m.name, result: failed}), 1
+			rows, exitCode = append(rows, row{section: notMeasured, label: m.name}), 1
 		}
 		log.Printf("  took %.0fs", time.Since(began).Seconds())
 	}
-	fmt.Fprintf(os.Stdout, "\n%s\n\n%s", machine, table(withStock(rows, b.stock)))
+	fmt.Fprintf(os.Stdout, "\n%s\n%s", machine, tables(withStock(rows, b.stock)))
 	return exitCode
 }
 

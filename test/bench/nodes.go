@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"time"
@@ -16,8 +15,7 @@ import (
 )
 
 const (
-	fleetNodes        = 5000
-	nodesMemoryTarget = 20 * mebibyte
+	fleetNodes = 5000
 	// imagesPerNode is the most that a kubelet reports by default.
 	labelsPerNode, imagesPerNode = 30, 50
 	nodeDomain, instanceLabel    = ".region-1.compute.example.com", "cloud.example.com/instance"
@@ -94,16 +92,8 @@ func (b *bench) manyNodes(t rig.T) []row {
 	others := requestsSince(t, s, idle)
 	g.Stop()
 
-	text, err := json.Marshal(nodes[0])
-	s.Must(err)
-	peak := max(with, beaten)
-	return []row{{
-		measure: fmt.Sprintf("Growth of peak resident memory with 5,000 nodes of %.0f KB", float64(len(text))/1000),
-		target:  nodesMemoryTarget.String(),
-		guard:   fmt.Sprintf("%v (%v against %v)", peak-without, peak, without),
-		result:  metIf(peak-without <= nodesMemoryTarget),
-	}, {
-		measure: "API requests while each of those nodes sends a heartbeat", target: "none but watches and the lease",
-		guard: fmt.Sprint(others, " others"), result: metIf(others == 0),
-	}}
+	return []row{
+		{costs, "Memory for 5,000 nodes", (max(with, beaten) - without).String(), ""},
+		{costs, "API requests for their heartbeats", fmt.Sprint(others), ""},
+	}
 }

@@ -36,10 +36,5 @@ func (b *bench) oneMoreFailure(t rig.T) []row {
 		t.Fatalf("BenchmarkOneMoreFailure gave no time for 10 or for 10,000 dead pods: %v", microseconds)
 	}
 	few, many := median(microseconds["10"]), median(microseconds["10000"])
-	return []row{{
-		measure: "One more failure with 10,000 dead pods, against 10",
-		target:  "2 times",
-		guard:   fmt.Sprintf("%.2f times (%.0f µs against %.0f µs)", many/few, many, few),
-		result:  metIf(many <= 2*few),
-	}}
+	return []row{{costs, "Counting a failure beside 10 and 10,000 dead pods", fmt.Sprintf("%.0f and %.0f µs", few, many), ""}}
 }

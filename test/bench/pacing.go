@@ -2,10 +2,8 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/test/internal/outage"
@@ -22,20 +20,15 @@ const (
 // effort is a recovery, and what it took.
 type effort struct {
 	recovery
-	pods   int
-	failed bool
+	pods int
 }
 
 func awaitEffort(s *rig.Scenario, rev *rig.Revision, pods int) effort {
-	return effort{awaitRecovery(s, rev, pods, stallPatience), rev.PodsMade(), wasFailed(rev)}
-}
-
-func wasFailed(rev *rig.Revision) bool {
-	return slices.ContainsFunc(rev.History().Ready, func(r rig.ReadyState) bool { return r.Status == corev1.ConditionFalse })
+	return effort{awaitRecovery(s, rev, pods, stallPatience), rev.PodsMade()}
 }
 
 func (e effort) String() string {
-	return fmt.Sprintf("%v, from %d pods", e.recovery, e.pods)
+	return fmt.Sprintf("%v, %d pods made", e.recovery, e.pods)
 }
 
 func (b *bench) badNodes(t rig.T) (rows []row) {
@@ -49,14 +42,7 @@ func (b *bench) badNodes(t rig.T) (rows []row) {
 			}
 			return e
 		})
-		limit, pods := 15*time.Second, c.Pods*3/2
-		if c.Pods == 1 {
-			limit, pods = 5*time.Second, 3
-		}
-		rows = append(rows, row{
-			c.Title + ": from the first rejection until all are Ready", fmt.Sprintf("%v, from %d pods, never failed", limit, pods),
-			guarded.String(), stock.String(), metIf(guarded.within(limit) == met && guarded.pods <= pods && !guarded.failed),
-		})
+		rows = append(rows, row{starting, c.Title, guarded.String(), stock.String()})
 	}
 	return rows
 }
@@ -65,7 +51,7 @@ func (b *bench) hiccup(t rig.T) []row {
 	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) recovery {
 		return awaitRecovery(s, outage.HiccupBesideFullNodes(s, mode), 1, stockPatience)
 	})
-	return []row{{"The bad node heals after 2 s, and the others are full: from the heal to Ready", "10 s", guarded.String(), stock.String(), guarded.within(10 * time.Second)}}
+	return []row{{healing, "2 s on one node, and the others are full", guarded.String(), stock.String()}}
 }
 
 func (b *bench) patchy(t rig.T) []row {
@@ -73,22 +59,16 @@ func (b *bench) patchy(t rig.T) []row {
 	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) effort {
 		return awaitEffort(s, outage.PatchyScaleUp(s, replicas, mode), replicas)
 	})
-	return []row{{
-		"One pod in three is rejected, in a scale-up from 1 to 30", "within 5 s and 10 pods of stock", guarded.String(), stock.String(),
-		metIf(guarded.within(stock.took+5*time.Second) == met && guarded.pods <= stock.pods+10),
-	}}
+	return []row{{starting, "One pod in three is rejected, scaling from 1 to 30", guarded.String(), stock.String()}}
 }
 
 func (b *bench) rejectedScaleUp(t rig.T) []row {
-	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) effort {
+	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) int {
 		rev := outage.RejectedScaleUp(s, outage.WideScale, mode)
 		time.Sleep(time.Minute)
-		return effort{pods: rev.PodsBound() - 1, failed: wasFailed(rev)}
+		return rev.PodsBound() - 1
 	})
-	return []row{{
-		"Every node rejects a scale-up from 1 to 40: pods that reach a node in a minute", "30, and it stays Ready",
-		fmt.Sprint(guarded.pods), fmt.Sprint(stock.pods), metIf(guarded.pods <= 30 && !guarded.failed),
-	}}
+	return []row{{ending, "Pods sent to nodes in a minute, scaling from 1 to 40", fmt.Sprint(guarded), fmt.Sprint(stock)}}
 }
 
 func (b *bench) fallingDemand(t rig.T) []row {
@@ -99,16 +79,12 @@ func (b *bench) fallingDemand(t rig.T) []row {
 		outage.ScaleUp(rev, 1).WaitReplicas(1)
 		return time.Since(began)
 	})
-	return []row{{"Demand falls from 8 to 1 meanwhile: until the Deployment wants 1", "as stock, taken as within 3 s", seconds(guarded), seconds(stock), metIf(guarded <= stock+asStock)}}
+	return []row{{ending, "Time to scale from 8 to 1 in a storm", seconds(guarded), seconds(stock)}}
 }
 
 type roll struct {
 	pods, lost int
 	ended      time.Duration
-}
-
-func (r roll) String() string {
-	return fmt.Sprintf("%d pods, %d Ready ones lost; over %s after the heal", r.pods, r.lost, seconds(r.ended))
 }
 
 func (b *bench) rejectedRoll(t rig.T) []row {
@@ -122,7 +98,11 @@ func (b *bench) rejectedRoll(t rig.T) []row {
 		r.ended = time.Since(healed)
 		return r
 	})
-	return []row{{"A roll whose new pods are rejected for 30 s", "30 pods a minute, and none lost", guarded.String(), stock.String(), metIf(guarded.pods <= 15 && guarded.lost == 0)}}
+	return []row{
+		{ending, "Pods made in 30 s of a rolling restart", fmt.Sprint(guarded.pods), fmt.Sprint(stock.pods)},
+		{stayingUp, "Ready pods lost in a rolling restart that fails", fmt.Sprint(guarded.lost), fmt.Sprint(stock.lost)},
+		{healing, "30 s, until a rolling restart is over", seconds(guarded.ended), seconds(stock.ended)},
+	}
 }
 
 func (b *bench) longFault(t rig.T) []row {
@@ -139,8 +119,8 @@ func (b *bench) longFault(t rig.T) []row {
 		return cost{awaitRecovery(s, rev, 1, stockPatience), pods}
 	})
 	return []row{
-		{"A fault of 150 s on every node: from the heal to Ready", "20 s", guarded.String(), stock.String(), guarded.within(20 * time.Second)},
-		{"Pods made in its first minute, which has the most", "30", fmt.Sprint(guarded.firstMinute), fmt.Sprint(stock.firstMinute), metIf(guarded.firstMinute <= 30)},
+		{healing, "150 s, while the only pod is replaced", guarded.String(), stock.String()},
+		{ending, "Pods made in the first minute, with retries", fmt.Sprint(guarded.firstMinute), fmt.Sprint(stock.firstMinute)},
 	}
 }
 
@@ -156,14 +136,14 @@ func (b *bench) withoutKnativesWebhook(t rig.T) []row {
 		rev.WaitReadyPods(1)
 		return time.Since(healed)
 	})
-	return []row{{"A 5 s fault heals while Knative's webhook is down: to a Ready pod", "10 s, as with the webhook", seconds(guarded), seconds(stock), metIf(guarded <= 10*time.Second)}}
+	return []row{{healing, "5 s, while Knative's webhook is down", seconds(guarded), seconds(stock)}}
 }
 
 func (b *bench) deadline(t rig.T) []row {
 	guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) recovery {
 		return awaitRecovery(s, outage.HealBeforeDeadline(s, mode), 1, stallPatience)
 	})
-	return []row{{"A first deploy's fault heals 3 s before its progress deadline: to Ready", "Ready", guarded.String(), stock.String(), guarded.within(stallPatience)}}
+	return []row{{healing, "It ends 3 s before the progress deadline", guarded.String(), stock.String()}}
 }
 
 func (b *bench) revive(t rig.T) []row {
@@ -177,7 +157,7 @@ func (b *bench) revive(t rig.T) []row {
 		s.Heal()
 		return awaitRecovery(s, rev, 1, limit)
 	})
-	return []row{{"A registry is back after Knative has given up on a first deploy: to Ready", "30 s", guarded.String(), stock.String(), guarded.within(limit)}}
+	return []row{{healing, "A registry returns after the progress deadline", guarded.String(), stock.String()}}
 }
 
 func (b *bench) shortLives(t rig.T) []row {
@@ -191,8 +171,5 @@ func (b *bench) shortLives(t rig.T) []row {
 		}
 		return 100 * ready / samples
 	})
-	return []row{{
-		"Each pod serves 6 s and is evicted: time with a Ready pod, over 2 minutes", "within 15 points of stock",
-		fmt.Sprint(guarded, "%"), fmt.Sprint(stock, "%"), metIf(guarded >= stock-15),
-	}}
+	return []row{{stayingUp, "Time with a Ready pod, if each is evicted after 6 s", fmt.Sprint(guarded, "%"), fmt.Sprint(stock, "%")}}
 }

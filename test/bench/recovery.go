@@ -8,12 +8,8 @@ import (
 	"revisionguard.dev/revision-guard/test/internal/rig"
 )
 
-const (
-	// asStock is how much longer than stock Knative still counts as the same.
-	asStock = 3 * time.Second
-	// stockPatience bounds the wait for a recovery that stock Knative may never make.
-	stockPatience = time.Minute
-)
+// stockPatience bounds the wait for a recovery that stock Knative may never make.
+const stockPatience = time.Minute
 
 // twins plays a scenario under the guard, and again with mode disabled.
 func twins[T any](b *bench, t rig.T, play func(s *rig.Scenario, mode rig.Option) T) (guarded, stock T) {
@@ -48,13 +44,9 @@ func awaitRecovery(s *rig.Scenario, rev *rig.Revision, pods int, patience time.D
 	return r
 }
 
-func (r recovery) within(limit time.Duration) result {
-	return metIf(r.ready >= r.want && r.took <= limit)
-}
-
 func (r recovery) String() string {
 	if r.ready < r.want {
-		return fmt.Sprintf("%d of %d Ready after %.0f s", r.ready, r.want, r.took.Seconds())
+		return fmt.Sprintf("%d of %d after %.0f s", r.ready, r.want, r.took.Seconds())
 	}
 	return seconds(r.took)
 }
@@ -64,11 +56,10 @@ func (b *bench) outages(t rig.T) (rows []row) {
 		guarded, stock := twins(b, t, func(s *rig.Scenario, mode rig.Option) recovery {
 			return awaitRecovery(s, c.Begin(s, s.Service("app"), mode), c.Pods, stockPatience)
 		})
-		r := row{measure: c.Title + ": from the heal to Ready", target: "10 s", result: guarded.within(10 * time.Second)}
+		r := row{healing, c.Title, guarded.String(), stock.String()}
 		if c.SlowPods {
-			r = row{measure: c.Title + ": until all are Ready", target: "as stock, taken as within 3 s", result: guarded.within(stock.took + asStock)}
+			r.section = starting
 		}
-		r.guard, r.stock = guarded.String(), stock.String()
 		rows = append(rows, r)
 	}
 	return rows

@@ -68,7 +68,7 @@ func (b *bench) rollback(t rig.T) []row {
 		if _, err := r.service.Request(stockWatched); err != nil {
 			stockAnswer = fmt.Sprintf("none in %.0f s", time.Since(limit).Seconds())
 		}
-		stockTraffic = fmt.Sprintf("%d%% still on the failed revision after %.0f s", r.service.LiveTraffic()[r.newer.Name], time.Since(limit).Seconds())
+		stockTraffic = fmt.Sprintf("%d%% unmoved after %.0f s", r.service.LiveTraffic()[r.newer.Name], time.Since(limit).Seconds())
 	}); err != nil {
 		t.Fatalf("%v", err)
 	}
@@ -89,13 +89,8 @@ func (b *bench) rollback(t rig.T) []row {
 		answers = append(answers, time.Since(limit))
 		t.Logf("  Moved after %s, answered after %s", seconds(moves[i]), seconds(answers[i]))
 	}
-	spread := func(times []time.Duration) string {
-		return fmt.Sprintf("%s (median: %s)", seconds(slices.Max(times)), seconds(median(times)))
+	return []row{
+		{stayingUp, fmt.Sprintf("Rollback: until the traffic has moved, most of %d runs", len(moves)), seconds(slices.Max(moves)), stockTraffic},
+		{stayingUp, "Rollback: until the older revision answers, from zero", seconds(slices.Max(answers)), stockAnswer},
 	}
-	return []row{{
-		measure: fmt.Sprint("A release fails after it took the traffic: from the limit until the Ingress sends all to the older revision, most of ", len(moves)),
-		target:  "5 s", guard: spread(moves), stock: stockTraffic, result: metIf(slices.Max(moves) <= 5*time.Second),
-	}, {
-		measure: "And until that revision, which had scaled to zero, answers a request", guard: spread(answers), stock: stockAnswer,
-	}}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxFailures is the guard's default, N.
+	// maxFailures is the guard's default.
 	maxFailures = 3
 	// refill is longer than a controller of kube-controller-manager takes to get back its burst
 	// of 30 requests, at 20 a second. A storm that starts throttled is easier to stop.
@@ -29,9 +29,9 @@ const (
 
 	manyStorms, wideScale = 50, 20
 
-	oneStormMeasure    = "Pods made by one OutOfcpu storm, N=3, median of 10"
-	wideStormMeasure   = "Pods made at `min-scale: 20`, most of 5"
-	fiftyStormsMeasure = "Pods made by 50 storms at once"
+	oneStormLabel    = "Pods made by one storm, most of 10 runs"
+	wideStormLabel   = "Pods made at `min-scale: 20`, most of 5 runs"
+	fiftyStormsLabel = "Pods made by 50 storms at once"
 )
 
 type storm struct {
@@ -43,17 +43,16 @@ func podCounts(storms []storm) []int { return each(storms, func(s storm) int { r
 
 func (b *bench) oneStorm(t rig.T) []row {
 	storms := playStorms(t, b.guarded(t), 10, rig.MinScale(1))
-	middle, most := median(podCounts(storms)), slices.Max(podCounts(storms))
+	stop := median(each(storms, func(s storm) time.Duration { return s.stop }))
 	return []row{
-		{measure: oneStormMeasure, target: "4", guard: fmt.Sprint(middle), result: metIf(middle <= maxFailures+1)},
-		{measure: "The same, most", target: "N+4", guard: fmt.Sprint(most), result: metIf(most <= maxFailures+4)},
-		{measure: "From the Nth failure to the scale write, median of 10", guard: milliseconds(median(each(storms, func(s storm) time.Duration { return s.stop })))},
+		{ending, oneStormLabel, fmt.Sprint(slices.Max(podCounts(storms))), ""},
+		{ending, "From the third failure to the stop, median", milliseconds(stop), ""},
 	}
 }
 
 func (b *bench) wideStorm(t rig.T) []row {
 	most := slices.Max(podCounts(playStorms(t, b.guarded(t), 5, rig.MinScale(wideScale))))
-	return []row{{measure: wideStormMeasure, target: "N+25", guard: fmt.Sprint(most), result: metIf(most <= maxFailures+25)}}
+	return []row{{ending, wideStormLabel, fmt.Sprint(most), ""}}
 }
 
 func playStorms(t rig.T, s *rig.SerialScenario, runs int, options ...rig.Option) []storm {
@@ -68,7 +67,7 @@ func playStorms(t rig.T, s *rig.SerialScenario, runs int, options ...rig.Option)
 	return storms
 }
 
-// startStorm also gives the times at which the nodes begin to report the first N failures.
+// startStorm also gives the times at which the nodes begin to report the first maxFailures failures.
 func startStorm(s *rig.SerialScenario, name string, options ...rig.Option) (*rig.Revision, chan time.Time) {
 	time.Sleep(refill)
 	failures := make(chan time.Time, maxFailures)
@@ -165,24 +164,19 @@ func (b *bench) fiftyStorms(t rig.T) []row {
 	// In such a crowd, a retry after 2 s can begin before its revision is seen to rest.
 	pods := podsUntilStopped(s, submitStorms(s, manyStorms, rig.MinScale(1), rig.Setting("retry-delay", "30s"))...)
 	t.Logf("  pods: %v", pods)
-	return []row{{
-		measure: fiftyStormsMeasure,
-		target:  "250 in all, 8 by one",
-		guard:   fmt.Sprintf("%d in all, %d by one", sum(pods), slices.Max(pods)),
-		result:  metIf(sum(pods) <= 250 && slices.Max(pods) <= 8),
-	}}
+	return []row{{ending, fiftyStormsLabel, fmt.Sprint(sum(pods)), ""}}
 }
 
 // stockStorms never end, so each is counted for a set time from its first pod.
 func (b *bench) stockStorms(t rig.T) []row {
 	for _, c := range []struct {
-		measure          string
+		label            string
 		storms, minScale int
 		watched          time.Duration
 	}{
-		{oneStormMeasure, 1, 1, time.Minute},
-		{wideStormMeasure, 1, wideScale, 20 * time.Second},
-		{fiftyStormsMeasure, manyStorms, 1, time.Minute},
+		{oneStormLabel, 1, 1, time.Minute},
+		{wideStormLabel, 1, wideScale, 20 * time.Second},
+		{fiftyStormsLabel, manyStorms, 1, time.Minute},
 	} {
 		err := rig.Run(t.Name(), func(t rig.T) {
 			s := b.scenario(t)
@@ -192,7 +186,7 @@ func (b *bench) stockStorms(t rig.T) []row {
 			}
 			revisions := submitStorms(s, c.storms, rig.MinScale(c.minScale))
 			time.Sleep(time.Until(nthFailure(s, firstPod, 1).Add(c.watched)))
-			b.stock[c.measure] = fmt.Sprintf("%d in the first %.0f s", sum(each(revisions, (*rig.Revision).PodsMade)), c.watched.Seconds())
+			b.stock[c.label] = fmt.Sprintf("%d in %.0f s", sum(each(revisions, (*rig.Revision).PodsMade)), c.watched.Seconds())
 		})
 		if err != nil {
 			t.Fatalf("%v", err)

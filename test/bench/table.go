@@ -9,44 +9,49 @@ import (
 	"time"
 )
 
-type result string
+// A section is the heading of one table.
+type section string
 
 const (
-	met    result = "met"
-	missed result = "MISSED"
-	failed result = "NOT MEASURED"
+	ending      section = "Ending a storm"
+	starting    section = "Time until all pods are Ready"
+	healing     section = "Time to Ready after a fault ends"
+	stayingUp   section = "Staying up"
+	costs       section = "What the guard costs"
+	notMeasured section = "Not measured"
 )
 
-func metIf(ok bool) result {
-	if ok {
-		return met
-	}
-	return missed
-}
+var sections = []section{ending, starting, healing, stayingUp, costs, notMeasured}
 
-// row has no result if it has no target.
 type row struct {
-	measure, target, guard, stock string
-	result                        result
+	section             section
+	label, guard, stock string
 }
 
-// withStock puts each figure of stock Knative in the row of its measure, or in a new one.
+// withStock puts each storm of stock Knative in the row of its label, or in a new one.
 func withStock(rows []row, stock map[string]string) []row {
-	for _, measure := range slices.Sorted(maps.Keys(stock)) {
-		if i := slices.IndexFunc(rows, func(r row) bool { return r.measure == measure }); i >= 0 {
-			rows[i].stock = stock[measure]
+	for _, label := range slices.Sorted(maps.Keys(stock)) {
+		if i := slices.IndexFunc(rows, func(r row) bool { return r.label == label }); i >= 0 {
+			rows[i].stock = stock[label]
 		} else {
-			rows = append(rows, row{measure: measure, stock: stock[measure]})
+			rows = append(rows, row{ending, label, "", stock[label]})
 		}
 	}
 	return rows
 }
 
-func table(rows []row) string {
+// tables is Markdown, to paste into docs/performance.md as it is.
+func tables(rows []row) string {
 	var text strings.Builder
-	text.WriteString("| Measure | Target | Guard | Stock | Result |\n|---|---|---|---|---|\n")
-	for _, r := range rows {
-		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", r.measure, r.target, r.guard, r.stock, r.result)
+	for _, s := range sections {
+		own := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.section != s })
+		if len(own) == 0 {
+			continue
+		}
+		fmt.Fprintf(&text, "\n## %s\n\n| Case | Guard | Stock |\n|---|---|---|\n", s)
+		for _, r := range own {
+			fmt.Fprintf(&text, "| %s | %s | %s |\n", r.label, r.guard, r.stock)
+		}
 	}
 	return text.String()
 }

@@ -7,15 +7,24 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestTableShowsAMissAndPutsStockBesideTheGuard(t *testing.T) {
-	rows := []row{{measure: "Pods", target: "4", guard: "5", result: metIf(false)}}
-	want := `| Measure | Target | Guard | Stock | Result |
-|---|---|---|---|---|
-| Pods | 4 | 5 | 450 | MISSED |
-| Alone |  |  | 935 |  |
+func TestTablesGroupRowsAndPutStockBesideTheGuard(t *testing.T) {
+	rows := []row{{costs, "Memory", "110 MiB", ""}, {ending, "Pods", "5", ""}}
+	want := `
+## Ending a storm
+
+| Case | Guard | Stock |
+|---|---|---|
+| Pods | 5 | 450 |
+| Alone |  | 935 |
+
+## What the guard costs
+
+| Case | Guard | Stock |
+|---|---|---|
+| Memory | 110 MiB |  |
 `
-	if diff := cmp.Diff(want, table(withStock(rows, map[string]string{"Pods": "450", "Alone": "935"}))); diff != "" {
-		t.Errorf("table (-want +got):\n%s", diff)
+	if diff := cmp.Diff(want, tables(withStock(rows, map[string]string{"Pods": "450", "Alone": "935"}))); diff != "" {
+		t.Errorf("tables (-want +got):\n%s", diff)
 	}
 }
 

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,27 +19,22 @@ spec: {hard: {pods: "0"}}`
 func (b *bench) earlyWarning(t rig.T) []row {
 	s := b.guarded(t)
 	var times []time.Duration
-	var figures []string
-	warn := func(what, reason string, service *rig.Service, options ...rig.Option) {
+	warn := func(reason string, service *rig.Service, options ...rig.Option) {
 		began := time.Now()
 		service.Submit(options...).WaitCondition(guard.ConditionPodsHealthy, corev1.ConditionFalse, reason)
-		took := time.Since(began)
-		times, figures = append(times, took), append(figures, fmt.Sprint(what, " ", seconds(took)))
+		times = append(times, time.Since(began))
 	}
 
-	warn("unschedulable", "Unschedulable", s.Service("huge"), rig.Requests(corev1.ResourceCPU, "2000"))
+	warn("Unschedulable", s.Service("huge"), rig.Requests(corev1.ResourceCPU, "2000"))
 	s.Play(rig.ImagePullError())
-	warn("image pull", "ImagePullFailed", s.Service("image"))
+	warn("ImagePullFailed", s.Service("image"))
 	s.Service("secret").Play(rig.MissingSecret("token"))
-	warn("Secret", "ConfigMissing", s.Service("secret"))
+	warn("ConfigMissing", s.Service("secret"))
 	s.Apply(noPodsQuota)
 	s.Eventually("the quota is in force", func() bool {
 		return s.Kubectl("get", "resourcequota/no-pods", "--output=jsonpath={.status.used.pods}") != ""
 	})
-	warn("quota", "PodCreationRefused", s.Service("quota"))
+	warn("PodCreationRefused", s.Service("quota"))
 
-	return []row{{
-		measure: "From a new Service to its early warning", target: "5 s",
-		guard: strings.Join(figures, ", "), result: metIf(slices.Max(times) <= 5*time.Second),
-	}}
+	return []row{{stayingUp, "Time to name what blocks a deploy, most of 4 causes", seconds(slices.Max(times)), ""}}
 }

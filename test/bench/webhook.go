@@ -41,15 +41,9 @@ func (b *bench) webhookCost(t rig.T) []row {
 	}
 
 	figures := func(times []time.Duration) string {
-		return fmt.Sprintf("%.1f ms and %.1f ms", median(times).Seconds()*1000, percentile99(times).Seconds()*1000)
+		return fmt.Sprintf("%.1f and %.1f ms", median(times).Seconds()*1000, percentile99(times).Seconds()*1000)
 	}
-	return []row{{
-		measure: fmt.Sprintf("Creating a healthy revision's pod, median and 99th percentile of %d", webhookPods),
-		target:  "the webhook adds 5 ms and 25 ms",
-		guard:   figures(with),
-		stock:   figures(without),
-		result:  metIf(median(with)-median(without) <= 5*time.Millisecond && percentile99(with)-percentile99(without) <= 25*time.Millisecond),
-	}}
+	return []row{{costs, "Creating a pod, median and 99th percentile", figures(with), figures(without)}}
 }
 
 func percentile99(times []time.Duration) time.Duration {

@@ -36,37 +36,37 @@ type Case struct {
 
 // Cases lists them all.
 var Cases = []Case{{
-	Name: "deploy", Title: "A 5 s fault during a deploy", Pods: 1,
+	Name: "deploy", Title: "5 s, during a deploy", Pods: 1,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		return brief(s, func() *rig.Revision { return service.Submit(mode) })
 	},
 }, {
-	Name: "scale-up", Title: "A 5 s fault during a scale-up from 1 to 5", Pods: 5,
+	Name: "scale-up", Title: "5 s, scaling from 1 to 5", Pods: 5,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		rev := Serving(service, mode)
 		return brief(s, func() *rig.Revision { return ScaleUp(rev, 5) })
 	},
 }, {
-	Name: "replacement", Title: "A 5 s fault while the only pod is replaced", Pods: 1,
+	Name: "replacement", Title: "5 s, while the only pod is replaced", Pods: 1,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		rev := Serving(service, mode)
 		return brief(s, func() *rig.Revision { rev.Strike(rig.EvictForPressure()); return rev })
 	},
 }, {
-	Name: "deadline", Title: "A 5 s fault during a deploy with `progress-deadline: 25s`", Pods: 1,
+	Name: "deadline", Title: "5 s, with `progress-deadline: 25s`", Pods: 1,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		return brief(s, func() *rig.Revision {
 			return service.Submit(mode, rig.Annotation(serving.ProgressDeadlineAnnotationKey, "25s"))
 		})
 	},
 }, {
-	Name: "pinned", Title: "A 5 s fault during a deploy, with the traffic pinned to the old revision", Pods: 1,
+	Name: "pinned", Title: "5 s, with the traffic pinned elsewhere", Pods: 1,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		service.Update(rig.Traffic(rig.Share{Revision: Serving(service, mode), Percent: 100}))
 		return brief(s, func() *rig.Revision { return service.Submit() })
 	},
 }, {
-	Name: "evicted-once", Title: "`min-scale: 3`, each first pod evicted once, and 10 s starts", Pods: 3, SlowPods: true,
+	Name: "evicted-once", Title: "Three pods are each evicted once; starts take 10 s", Pods: 3, SlowPods: true,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		// An eviction waits for all three, so that none of them is another's replacement.
 		s.Play(rig.NeverReady(), rig.NeverReady(), rig.NeverReady(), rig.SlowStart(slowStart))
@@ -78,7 +78,7 @@ var Cases = []Case{{
 		return rev
 	},
 }, {
-	Name: "unknown", Title: "Three pods end for no known reason on one node, with 10 s starts on three others", Pods: 4, SlowPods: true, Suspect: 1,
+	Name: "unknown", Title: "Three pods end for an unknown reason; starts elsewhere take 10 s", Pods: 4, SlowPods: true, Suspect: 1,
 	Begin: func(s *rig.Scenario, service *rig.Service, mode rig.Option) *rig.Revision {
 		s.AddNode()
 		end := rig.Late(time.Second, rig.SetStatus(func(status *corev1.PodStatus) { status.Phase = corev1.PodFailed }))

@@ -32,21 +32,21 @@ type BadNode struct {
 
 // BadNodes lists them all.
 var BadNodes = []BadNode{{
-	Name: "deploy", Title: "One bad node of three: a deploy", Pods: 1,
+	Name: "deploy", Title: "One bad node: a deploy", Pods: 1,
 	Begin: deployOnBadNode,
 }, {
-	Name: "replacement", Title: "One bad node of three: the replacement of the only pod", Pods: 1,
+	Name: "replacement", Title: "One bad node: the only pod is replaced", Pods: 1,
 	Begin: func(s *rig.Scenario, options ...rig.Option) *rig.Revision {
 		rev := Serving(s.Service("app"), options...)
 		return Reject(s, []*rig.Node{s.AddEmptiestNode()}, func() *rig.Revision { rev.Strike(rig.EvictForPressure()); return rev })
 	},
 }, {
-	Name: "demand", Title: "One bad node of three: a deploy, and demand then rises to 20", Pods: 20,
+	Name: "demand", Title: "One bad node: a deploy that grows to 20", Pods: 20,
 	Begin: func(s *rig.Scenario, options ...rig.Option) *rig.Revision {
 		return ScaleUp(deployOnBadNode(s, options...), 20)
 	},
 }, {
-	Name: "scale-up", Title: "One bad node of three: a scale-up from 1 to 40", Pods: WideScale,
+	Name: "scale-up", Title: "One bad node: scaling from 1 to 40", Pods: WideScale,
 	Begin: func(s *rig.Scenario, options ...rig.Option) *rig.Revision {
 		rev := Serving(s.Service("app"), options...)
 		return Reject(s, []*rig.Node{s.AddNode()}, func() *rig.Revision { return ScaleUp(rev, WideScale) })
