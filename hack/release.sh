@@ -2,7 +2,7 @@
 # Usage: KO_DOCKER_REPO=REPOSITORY VERSION=v1.2.3 hack/release.sh
 #
 # Pushes the image, and writes release.yaml, its add-on, the Helm chart, the plugin's archives and their
-# checksums into DIST/VERSION. docs/releasing.md lists the variables.
+# checksums into DIST/VERSION. DEVELOPMENT.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -101,7 +101,7 @@ spec:
           annotations:
             summary: "Service {{ $labels.k8s_namespace_name }}/{{ $labels.kn_service_name }} has failing pods: {{ $labels.cause }}. Only a dry run keeps the guard from a {{ $labels.action }}."
             description: "For the fix, run: kn revision guard why {{ $labels.kn_revision_name }} -n {{ $labels.k8s_namespace_name }}"
-            runbook: docs/runbook.md#try-it-in-dry-run
+            runbook: docs/roll-out.md#try-it-in-dry-run
 
         - alert: RevisionGuardRollbackAbandoned
           expr: sum(increase(kn_revision_guard_rollbacks_total{state="abandoned"}[15m])) > 0

@@ -2,7 +2,7 @@
 # Usage: KO_DOCKER_REPO=REPOSITORY [KUBE_CONTEXT=NAME] test/cluster/run.sh
 #
 # Plays knative/serving#13157 on a cluster that has the guard: a revision whose pods overrun their
-# storage limit. docs/releasing.md lists the variables.
+# storage limit. docs/testing.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source hack/cluster.sh

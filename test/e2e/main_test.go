@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package e2e tests the built guard against real Kubernetes and Knative. See docs/testing.md.
+// Package e2e tests the built guard against real Kubernetes and Knative. See DEVELOPMENT.md.
 package e2e
 
 import (

@@ -300,7 +300,7 @@ type query struct {
 	LegendFormat string `json:"legendFormat,omitempty"`
 }
 
-// alertRules cuts the rule file out of the PrometheusRule, as docs/metrics.md says to.
+// alertRules cuts the rule file out of the PrometheusRule, as docs/roll-out.md says to.
 func alertRules(t *testing.T) string {
 	t.Helper()
 	_, spec, _ := strings.Cut(checkoutFile(t, "config/monitoring/alerts.yaml"), "\nspec:\n")

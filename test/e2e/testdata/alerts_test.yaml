@@ -142,7 +142,7 @@ tests:
             exp_annotations:
               summary: "Service shop/cart has failing pods: OutOfCPU. Only a dry run keeps the guard from a stop."
               description: "For the fix, run: kn revision guard why cart-00002 -n shop"
-              runbook: docs/runbook.md#try-it-in-dry-run
+              runbook: docs/roll-out.md#try-it-in-dry-run
       - {eval_time: 8m, alertname: RevisionGuardDryRun}
 
   - name: a rollback alerts its owner, and one that was given up alerts too

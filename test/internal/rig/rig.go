@@ -1,5 +1,5 @@
 // Package rig runs a real Kubernetes control plane, real Knative Serving and the built guard as
-// plain processes in private namespaces, with simulated nodes. docs/testing.md is its manual.
+// plain processes in private namespaces, with simulated nodes. DEVELOPMENT.md says how to use it.
 package rig
 
 import (
