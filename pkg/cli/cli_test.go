@@ -15,7 +15,7 @@ func TestHelpUsesTheNameThatThePluginRunsUnder(t *testing.T) {
 	for program, name := range map[string]string{"/bin/kn-revision-guard": knName, "kubectl-revision-guard.EXE": kubectlName} {
 		for _, command := range []string{"", "status", "why", "history", "wait", "release", "nodes", "explain", "config", "config check", "version"} {
 			args := append(append([]string{program}, strings.Fields(command)...), "--help")
-			execute(t, &plugin{}, "", args...).ok("Examples:", strings.TrimSpace("Usage: "+name+" "+command))
+			execute(t, &env{}, "", args...).ok("Examples:", strings.TrimSpace("Usage: "+name+" "+command))
 		}
 	}
 }
@@ -37,7 +37,7 @@ func TestKubectlGetsCompletions(t *testing.T) {
 	if got := w.runAs(completer, "release", "app-1", "a").ok().stdout; got != "app-2\n:4\n" {
 		t.Errorf("Got %q, want only the revision that is not named yet", got)
 	}
-	w.runAs(completer, "status", "-o", "").ok("json yaml :4")
+	w.runAs(completer, "status", "-o", "").ok("json yaml", "jsonpath=", ":4")
 }
 
 // against runs a command with real clients, on a server of the test's own.
@@ -47,7 +47,7 @@ func against(t testing.TB, server string, args ...string) result {
 	if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p := &plugin{}
+	p := &env{}
 	p.connect = p.dial
 	return execute(t, p, "", append([]string{"kn-revision-guard", "--kubeconfig", kubeconfig}, args...)...)
 }
@@ -85,8 +85,8 @@ func failWith(w http.ResponseWriter, message string) {
 
 func TestNoKubeconfigIsAnErrorBeforeAnyRequest(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
-	p := &plugin{}
-	p.command([]string{"kn-revision-guard"})
+	p := &env{}
+	newRootCommand(p, []string{"kn-revision-guard"})
 	*p.kube.KubeConfig = os.DevNull
 	if _, err := p.dial(); err != errNoCluster { //nolint:errorlint // It is returned as it is.
 		t.Errorf("Got %v", err)

@@ -18,6 +18,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/manifest"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
@@ -27,105 +28,109 @@ type configReport struct {
 	// Namespace is set if Settings are that namespace's, and not only the ConfigMap's.
 	Namespace string `json:"namespace,omitempty"`
 	// Settings is empty for a file with no ConfigMap.
-	Settings  []setting  `json:"settings"`
-	Overrides []override `json:"overrides,omitempty"`
-	Problems  []string   `json:"problems"`
+	Settings  []view.Setting `json:"settings"`
+	Overrides []override     `json:"overrides,omitempty"`
+	Problems  []string       `json:"problems"`
 
 	warnings []string
 }
 
-type setting struct {
-	Key    string        `json:"key"`
-	Value  string        `json:"value"`
-	Source config.Source `json:"source"`
-}
-
-func (p *plugin) configCommand() *cobra.Command {
+func newConfigCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "config",
 		Short:   "Check the guard's settings",
-		Example: p.examples("Check a file before it is applied", "config check -f "+guard.ConfigName+".yaml"),
-		Args:    noArgs,
+		Example: e.examples("Check a file before it is applied", "config check -f "+guard.ConfigName+".yaml"),
+		Args:    cobra.NoArgs,
 		// Without this, a misspelt subcommand would pass in CI.
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(p.configCheckCommand())
+	cmd.AddCommand(newConfigCheckCommand(e))
 	return cmd
 }
 
-func (p *plugin) configCheckCommand() *cobra.Command {
+type configCheckOptions struct {
+	*env
+	output     *output
+	file       *fileName
+	everywhere bool
+}
+
+func newConfigCheckCommand(e *env) *cobra.Command {
+	o := &configCheckOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "check [-f FILE | -n NAMESPACE | -A]",
 		Short: "Print the settings and where each comes from, and fail if one is wrong",
 		Long: "Print the settings that ConfigMap " + guard.ConfigName + " gives, and those that Namespaces and Knative\n" +
 			"Services override. The exit code is 1 for a bad value, an unknown key, or a value for which kubectl\n" +
 			"apply would refuse the file.",
-		Example: p.examples(
+		Example: e.examples(
 			"Check a ConfigMap, Namespaces or Services before they are applied, with no cluster", "config check -f "+guard.ConfigName+".yaml",
 			"Check the ConfigMap in the cluster", "config check",
 			"What is in force for one team?", "config check -n shop",
 			"Which namespaces and services have settings of their own?", "config check -A"),
-		Args:              noArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output, everywhere := outputFlag(cmd), allNamespacesFlag(cmd)
-	file := fileFlag(cmd, "A file that has the ConfigMap, Namespaces or Knative Services")
+	o.output = e.addOutputFlags(cmd)
+	addAllNamespacesFlag(cmd, &o.everywhere)
+	o.file = fileFlag(cmd, "A file that has the ConfigMap, Namespaces or Knative Services")
 	cmd.MarkFlagsMutuallyExclusive("filename", "all-namespaces")
-	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) (err error) {
-		var r configReport
-		if *file != "" {
-			r, err = p.checkConfigFile(cmd, file)
-		} else {
-			r, err = p.checkLiveConfig(cmd.Context(), *everywhere)
-		}
-		if err != nil {
-			return err
-		}
-		for _, warning := range r.warnings {
-			warn(cmd, warning)
-		}
-		if err := output.print(cmd, r); err != nil || r.Valid {
-			return err
-		}
-		return errors.New("the configuration has " + count(len(r.Problems), "problem"))
-	})
-	return cmd
+	return e.bind(cmd, o)
 }
 
-func (p *plugin) checkConfigFile(cmd *cobra.Command, file *fileName) (configReport, error) {
+func (*configCheckOptions) Validate([]string) error { return nil }
+
+func (o *configCheckOptions) Run(ctx context.Context, _ []string) (err error) {
+	var r configReport
+	if *o.file != "" {
+		r, err = o.checkConfigFile()
+	} else {
+		r, err = o.checkLiveConfig(ctx, o.everywhere)
+	}
+	if err != nil {
+		return err
+	}
+	for _, warning := range r.warnings {
+		o.warn(warning)
+	}
+	if err := o.output.print(r); err != nil || r.Valid {
+		return err
+	}
+	return errors.New("the configuration has " + view.Count(len(r.Problems), "problem"))
+}
+
+func (o *configCheckOptions) checkConfigFile() (configReport, error) {
 	var in manifest.Settings
-	err := file.read(cmd, fmt.Sprintf("kubectl get configmap %s -n %s -o yaml", guard.ConfigName, p.guardNamespace()), func(input io.Reader) (err error) {
+	err := o.file.read(o.In, fmt.Sprintf("kubectl get configmap %s -n %s -o yaml", guard.ConfigName, o.guardNamespace()), func(input io.Reader) (err error) {
 		in, err = manifest.ReadSettings(input, guard.ConfigName)
 		return err
 	})
 	if err != nil {
 		return configReport{}, err
 	}
-	if cm := in.ConfigMap; cm != nil && cm.Namespace != "" && cm.Namespace != p.guardNamespace() {
-		warn(cmd, fmt.Sprintf("the ConfigMap is in namespace %s, and the guard reads it only in its own (see --knative-namespace)", cm.Namespace))
+	if cm := in.ConfigMap; cm != nil && cm.Namespace != "" && cm.Namespace != o.guardNamespace() {
+		o.warn(fmt.Sprintf("the ConfigMap is in namespace %s, and the guard reads it only in its own (see --knative-namespace)", cm.Namespace))
 	}
 	for i := range in.Services {
-		in.Services[i].Namespace = cmp.Or(in.Services[i].Namespace, *p.kube.Namespace)
+		in.Services[i].Namespace = cmp.Or(in.Services[i].Namespace, *o.kube.Namespace)
 	}
 	return checkConfig(in, "", parseAtStart), nil
 }
 
 // checkLiveConfig goes by -n alone, and not by the kubeconfig's namespace: with no flag, an admin
 // asks about the ConfigMap.
-func (p *plugin) checkLiveConfig(ctx context.Context, everywhere bool) (configReport, error) {
-	if _, err := p.open(); err != nil {
+func (o *configCheckOptions) checkLiveConfig(ctx context.Context, everywhere bool) (configReport, error) {
+	if _, err := o.open(); err != nil {
 		return configReport{}, err
 	}
-	cm, err := p.client.ConfigMap(ctx)
+	cm, err := o.client.ConfigMap(ctx)
 	if err != nil {
 		return configReport{}, err
 	}
-	in, namespace := manifest.Settings{ConfigMap: cm}, *p.kube.Namespace
+	in, namespace := manifest.Settings{ConfigMap: cm}, *o.kube.Namespace
 	if everywhere {
 		namespace = metav1.NamespaceAll
 	}
 	if everywhere || namespace != "" {
-		if in.Namespaces, in.Services, err = p.client.Overriders(ctx, namespace); err != nil {
+		if in.Namespaces, in.Services, err = o.client.Overriders(ctx, namespace); err != nil {
 			return configReport{}, err
 		}
 	}
@@ -160,7 +165,7 @@ func onlyInExample(data map[string]string) (changed []config.Entry) {
 
 // checkConfig reports the settings of the namespace in focus, if the input has it, or else the ConfigMap's.
 func checkConfig(in manifest.Settings, focus string, parse parser) configReport {
-	r := configReport{Settings: []setting{}, Problems: []string{}}
+	r := configReport{Settings: []view.Setting{}, Problems: []string{}}
 	for _, refusal := range in.Refusals {
 		r.Problems = append(r.Problems, failure.Printable(refusal, maxLine))
 	}
@@ -175,7 +180,7 @@ func checkConfig(in manifest.Settings, focus string, parse parser) configReport 
 
 func (r *configReport) addConfigMap(cm *corev1.ConfigMap, parse parser) config.Settings {
 	settings, problems := parse(cm.Data)
-	r.Settings = settingsOf(settings, true)
+	r.Settings = view.Settings(settings)
 	for _, entry := range onlyInExample(cm.Data) {
 		r.warnings = append(r.warnings,
 			fmt.Sprintf("%s is %s only in %s, which is documentation: a setting goes directly under data", entry.Key, entry.Value, configmap.ExampleKey))
@@ -189,27 +194,13 @@ func (r *configReport) addConfigMap(cm *corev1.ConfigMap, parse parser) config.S
 	return settings
 }
 
-// settingsOf gives no value that is only assumed, as are those that depend on a ConfigMap which was not read.
-func settingsOf(settings config.Settings, configMapRead bool) (all []setting) {
-	if !configMapRead {
-		settings = settings.Unread(config.FromConfigMap)
-	}
-	for _, entry := range settings.Entries() {
-		if entry.Source == config.Assumed {
-			entry.Value = "unknown"
-		}
-		all = append(all, setting(entry))
-	}
-	return all
-}
-
-func (r configReport) draw(page *screen.Page) {
+func (r configReport) Draw(page *screen.Page) {
 	switch {
 	case len(r.Settings) > 0 && r.Namespace != "":
 		page.Linef("In namespace %s:", r.Namespace)
-		drawSettings(page, "", r.Settings)
+		view.DrawSettings(page, "", r.Settings)
 	case len(r.Settings) > 0:
-		drawSettings(page, "", r.Settings)
+		view.DrawSettings(page, "", r.Settings)
 	case len(r.Overrides) > 0:
 		page.Linef("The file has no ConfigMap, so this is only what it asks for. The cluster may have a weaker mode.")
 	default:
@@ -217,23 +208,12 @@ func (r configReport) draw(page *screen.Page) {
 	}
 	for _, o := range r.Overrides {
 		page.Heading(o.title())
-		drawSettings(page, indent, o.Settings)
+		view.DrawSettings(page, view.Indent, o.Settings)
 	}
 	if !r.Valid {
 		page.Heading("Problems")
 	}
 	for _, problem := range r.Problems {
-		page.Line(screen.Cell{Text: indent + problem, Style: screen.Red})
+		page.Line(screen.Cell{Text: view.Indent + problem, Style: screen.Red})
 	}
-}
-
-func drawSettings(page *screen.Page, indent string, settings []setting) {
-	rows := [][]screen.Cell{screen.Cells("KEY", "FROM", "VALUE")}
-	for _, s := range settings {
-		if s.Source == config.Assumed {
-			s.Source = "-"
-		}
-		rows = append(rows, screen.Cells(s.Key, string(s.Source), s.Value))
-	}
-	page.Table(indent, rows)
 }

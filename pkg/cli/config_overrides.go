@@ -5,16 +5,17 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/manifest"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 // override is what the annotations of one Namespace, or of one Service's template, come to.
 type override struct {
-	Kind      string    `json:"kind"`
-	Namespace string    `json:"namespace,omitempty"`
-	Name      string    `json:"name"`
-	Settings  []setting `json:"settings"`
+	Kind      string         `json:"kind"`
+	Namespace string         `json:"namespace,omitempty"`
+	Name      string         `json:"name"`
+	Settings  []view.Setting `json:"settings"`
 }
 
 func (o override) title() string {
@@ -29,7 +30,7 @@ func (r *configReport) addOverrides(cluster config.Settings, in manifest.Setting
 		own, problems := cluster.InNamespace(namespace.Annotations)
 		own, _ = own.For(namespace.Name, nil)
 		if inNamespace[namespace.Name] = own; focus != "" && namespace.Name == focus {
-			r.Namespace, r.Settings = focus, settingsOf(own, true)
+			r.Namespace, r.Settings = focus, view.Settings(own)
 		} else {
 			o.Settings = overridden(outer, own, namespace.Annotations)
 		}
@@ -44,7 +45,7 @@ func (r *configReport) addOverrides(cluster config.Settings, in manifest.Setting
 		own, problems := outer.For(service.Namespace, template)
 		o := override{Kind: "Service", Namespace: service.Namespace, Name: service.Name, Settings: overridden(outer, own, template)}
 		if !read && in.ConfigMap != nil {
-			o.Settings = sameKeys(settingsOf(own.Unread(config.FromNamespace), true), o.Settings)
+			o.Settings = sameKeys(view.Settings(own.Unread(config.FromNamespace)), o.Settings)
 		}
 		r.add(o, problems, config.Misplaced(service.Annotations, template))
 	}
@@ -63,16 +64,16 @@ func (r *configReport) add(o override, problems []config.Problem, warnings []str
 }
 
 // overridden lists the settings that the annotations change, and those that they name in vain.
-func overridden(outer, own config.Settings, annotations map[string]string) []setting {
-	before := settingsOf(outer, true)
-	return slices.DeleteFunc(settingsOf(own, true), func(s setting) bool {
+func overridden(outer, own config.Settings, annotations map[string]string) []view.Setting {
+	before := view.Settings(outer)
+	return slices.DeleteFunc(view.Settings(own), func(s view.Setting) bool {
 		_, named := annotations[guard.AnnotationPrefix+s.Key]
 		return !named && slices.Contains(before, s)
 	})
 }
 
-func sameKeys(all, like []setting) []setting {
-	return slices.DeleteFunc(all, func(s setting) bool {
-		return !slices.ContainsFunc(like, func(other setting) bool { return other.Key == s.Key })
+func sameKeys(all, like []view.Setting) []view.Setting {
+	return slices.DeleteFunc(all, func(s view.Setting) bool {
+		return !slices.ContainsFunc(like, func(other view.Setting) bool { return other.Key == s.Key })
 	})
 }

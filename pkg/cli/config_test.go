@@ -61,8 +61,8 @@ func TestConfigCheckFailsOnWhatIsWrong(t *testing.T) {
 	}
 	offline(t, configHead+"data:\n  _example: "+strings.Repeat("x", 1<<20+1), "config", "check", "-f", "-").fails("at most 1 MiB")
 	offline(t, configHead+"data: {max-failures: 4}", "config", "check", "-f", "-", "-o", "json").fails(`"valid": false`, `"value": "4"`)
-	offline(t, "", "config", "chek").fails(`unexpected argument "chek"`)
-	offline(t, "", "config", "check", "file.yaml").fails(`unexpected argument "file.yaml"`)
+	offline(t, "", "config", "chek").fails(`unknown command "chek"`)
+	offline(t, "", "config", "check", "file.yaml").fails("accepts 0 arg(s), received 1")
 }
 
 func TestConfigCheckPrintsTheSettingsThatResult(t *testing.T) {
@@ -125,7 +125,7 @@ func TestConfigCheckReadsLiveNamespacesAndTheirServices(t *testing.T) {
 	w.add(&corev1.Namespace{ObjectMeta: meta("", "lab", "max-failures", "many")})
 	w.must(w.serving.Tracker().Add(&servingv1.Service{ObjectMeta: meta("shop", "cart", "max-restarts", "9")}))
 	check := func(args ...string) result {
-		p := &plugin{connect: func() (*cluster.Client, error) {
+		p := &env{connect: func() (*cluster.Client, error) {
 			return &cluster.Client{Clients: w.clients(), KnativeNamespace: system, Clock: now}, nil
 		}}
 		return execute(t, p, "", append([]string{"kn-revision-guard", "config", "check"}, args...)...)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/manifest"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
@@ -42,7 +44,7 @@ type explanation struct {
 	Hint      string        `json:"hint"`
 	// Object is the kind of a workload whose conditions tell of the failure. It is empty for a pod.
 	Object string `json:"object,omitempty"`
-	lastOutput
+	view.LastOutput
 }
 
 func (e *explanation) title() string {
@@ -91,40 +93,50 @@ func (p *dumpedPod) target() failure.Pods {
 	return failure.Pods{Namespace: p.Namespace, Revision: p.revision, Name: p.Name, Gone: p.gone}
 }
 
-func (p *plugin) explainCommand() *cobra.Command {
+type explainOptions struct {
+	*env
+	output *output
+	file   *fileName
+}
+
+func newExplainCommand(e *env) *cobra.Command {
+	o := &explainOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "explain -f FILE",
 		Short: "Tell what happened to the pods in a file, with no cluster",
 		Long: "Tell what happened to the pods in a file of YAML or JSON, of up to 1 GiB. It needs no cluster.\n\n" +
 			"Events in the same file make some causes more precise, and show which pods are stuck. Where no\n" +
 			"pod tells, the conditions of a Revision, Service or Deployment do. Other kinds are passed over.",
-		Example: p.examples("A file from a bug report", "explain -f pods.yaml") +
-			"\n\n  # The pods of a namespace, with their Events\n  kubectl get pods,revisions,deployments,events -o json | " + p.name + " explain -f -",
+		Example: e.examples("A file from a bug report", "explain -f pods.yaml") +
+			"\n\n  # The pods of a namespace, with their Events\n  kubectl get pods,revisions,deployments,events -o json | " + e.name + " explain -f -",
+		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output, file := outputFlag(cmd), fileFlag(cmd, "The file of pods")
-	showOutput := showOutputFlag(cmd, output)
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if *file == "" {
-			return usageError(cmd, errors.New("name the file with -f, or pass -f - for standard input"))
-		}
-		return noArgs(cmd, args)
+	o.output, o.file = e.addOutputFlags(cmd), fileFlag(cmd, "The file of pods")
+	o.output.addShowOutputFlag(cmd)
+	return e.bind(cmd, o)
+}
+
+func (o *explainOptions) Validate(args []string) error {
+	if *o.file == "" || len(args) > 0 {
+		return errors.New("name the file with -f, or pass -f - for standard input")
 	}
-	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
-		var r explainReport
-		err := file.read(cmd, "kubectl get pods -o yaml", func(input io.Reader) (err error) {
-			r, err = explain(input, showOutput())
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if len(r.Items) == 0 {
-			warn(cmd, r.nothingFound()+"; to get them, run: kubectl get pods -o yaml")
-		}
-		return output.print(cmd, r)
+	return nil
+}
+
+func (o *explainOptions) Run(_ context.Context, _ []string) error {
+	var r explainReport
+	err := o.file.read(o.In, "kubectl get pods -o yaml", func(input io.Reader) (err error) {
+		r, err = explain(input, o.output.showLogs)
+		return err
 	})
-	return cmd
+	if err != nil {
+		return err
+	}
+	if len(r.Items) == 0 {
+		o.warn(r.nothingFound() + "; to get them, run: kubectl get pods -o yaml")
+	}
+	return o.output.print(r)
 }
 
 func (r explainReport) nothingFound() string {
@@ -176,7 +188,7 @@ func explain(input io.Reader, showOutput bool) (explainReport, error) {
 			if pod.object != "" {
 				item.Message = pod.verdict.Describe()
 			}
-			item.lastOutput = lastOutputOf(pod.Output, showOutput)
+			item.LastOutput = view.NewLastOutput(pod.Output, showOutput)
 		}
 	}
 	return r, nil
@@ -203,7 +215,7 @@ type podGroup struct {
 	size    int
 	tallies []guard.Tally
 	// output is the first that any of its pods has, and outputOf names that pod.
-	output   lastOutput
+	output   view.LastOutput
 	outputOf string
 }
 
@@ -223,8 +235,8 @@ func (r explainReport) groups() (groups []*podGroup) {
 			index[key], groups = group, append(groups, group)
 		}
 		group.size++
-		if group.output == (lastOutput{}) {
-			group.output, group.outputOf = r.Items[i].lastOutput, r.Items[i].title()
+		if group.output == (view.LastOutput{}) {
+			group.output, group.outputOf = r.Items[i].LastOutput, r.Items[i].title()
 		}
 		if failed {
 			group.tallies = append(group.tallies, tally)
@@ -233,7 +245,7 @@ func (r explainReport) groups() (groups []*podGroup) {
 	return groups
 }
 
-func (r explainReport) draw(page *screen.Page) {
+func (r explainReport) Draw(page *screen.Page) {
 	if len(r.Items) == 0 {
 		return
 	}
@@ -266,9 +278,9 @@ func (r explainReport) draw(page *screen.Page) {
 	page.Table("", rows)
 	if len(fixes) > 0 {
 		page.Heading("What to do")
-		page.Table(indent, fixes)
+		page.Table(view.Indent, fixes)
 	}
 	for _, g := range groups {
-		g.output.drawOutput(page, g.outputOf)
+		g.output.DrawOutput(page, g.outputOf)
 	}
 }

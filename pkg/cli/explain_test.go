@@ -135,7 +135,7 @@ func TestExplainNamesTheFaultAndTheCommand(t *testing.T) {
 	offline(t, "", "explain", "-f", t.TempDir()).fails("cannot read")
 	offline(t, "", "explain", "pods.yaml").fails("name the file with -f")
 	offline(t, "", "explain", "-f", "a", "-f", "b").fails("only one file")
-	offline(t, "", "explain", "-f", "-", "-o", "wide").fails("want json or yaml")
+	offline(t, "", "explain", "-f", "-", "-o", "wide").fails("want json, yaml, jsonpath=")
 }
 
 func mustBePlainText(t *testing.T, r result) {

@@ -37,10 +37,10 @@ func (f *fileName) Set(name string) error {
 }
 
 // read opens the file for decode. An error in its content ends with the command that makes a good one.
-func (f *fileName) read(cmd *cobra.Command, goodCommand string, decode func(io.Reader) error) (err error) {
+func (f *fileName) read(stdin io.Reader, goodCommand string, decode func(io.Reader) error) (err error) {
 	name := string(*f)
 	if name == "-" {
-		name, err = "standard input", decode(cmd.InOrStdin())
+		name, err = "standard input", decode(stdin)
 	} else {
 		err = decodeFile(name, decode)
 	}

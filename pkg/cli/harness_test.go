@@ -52,13 +52,13 @@ type result struct {
 	err            error
 }
 
-func execute(t testing.TB, p *plugin, stdin string, args ...string) result {
+func execute(t testing.TB, p *env, stdin string, args ...string) result {
 	return executeOn(t, p, strings.NewReader(stdin), args...)
 }
 
-func executeOn(t testing.TB, p *plugin, stdin io.Reader, args ...string) result {
+func executeOn(t testing.TB, p *env, stdin io.Reader, args ...string) result {
 	var stdout, stderr bytes.Buffer
-	cmd := p.command(args)
+	cmd := newRootCommand(p, args)
 	cmd.SetIn(stdin)
 	cmd.SetOut(&stdout)
 	cmd.SetErr(&stderr)
@@ -68,7 +68,7 @@ func executeOn(t testing.TB, p *plugin, stdin io.Reader, args ...string) result 
 
 // offline runs a command that must need no cluster.
 func offline(t testing.TB, stdin string, args ...string) result {
-	return execute(t, &plugin{version: "v1.2.3"}, stdin, append([]string{"kn-revision-guard"}, args...)...)
+	return execute(t, &env{version: "v1.2.3"}, stdin, append([]string{"kn-revision-guard"}, args...)...)
 }
 
 // has wants each part in the output, where any run of spaces matches one. A part that begins
@@ -154,7 +154,7 @@ func (w *world) live(o hold.Objects) hold.Objects {
 func (w *world) runAs(program string, args ...string) result {
 	w.publish()
 	w.silent = w.silent || args[0] == "release" || args[0] == "shutdown"
-	p := &plugin{connect: w.connect}
+	p := &env{connect: w.connect}
 	namespace := ns
 	if args[0] == "shutdown" {
 		namespace = system

@@ -16,6 +16,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/history"
@@ -54,89 +55,98 @@ type revisionHistory struct {
 	tallies []guard.Tally
 }
 
-func (p *plugin) historyCommand() *cobra.Command {
+type historyOptions struct {
+	*env
+	output     *output
+	everywhere bool
+	since      *period
+}
+
+func newHistoryCommand(e *env) *cobra.Command {
+	o := &historyOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "history [NAME]",
 		Short: "Tell what has failed in the last day, how often and where, and what the guard did",
 		Long: "Tell what has failed, how often, on which nodes, and what the guard did, though it has recovered since.\n\n" +
 			"NAME is a revision, a service, or isvc/NAME. The guard keeps a day of history for each revision, also after that is deleted.\n" +
 			"After a dry run, it tells what the guard would have done, and what then recovered unaided.",
-		Example: p.examples(
+		Example: e.examples(
 			"What failed overnight, anywhere?", "history -A",
 			"One service's last hour", "history model --since 1h",
 			"The whole day, for a script", "history --since 24h -o json"),
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return usageError(cmd, errors.New("name one revision or service, or none"))
-			}
-			return nil
-		},
-		ValidArgsFunction: p.completeOneName,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: e.completer(revisionAndServiceNames),
 	}
-	output, everywhere, since := outputFlag(cmd), allNamespacesFlag(cmd), sinceFlag(cmd, 12*time.Hour)
-	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 && *everywhere {
-			return usageError(cmd, errors.New("a name needs its namespace: give -n in place of -A"))
+	o.output, o.since = e.addOutputFlags(cmd), sinceFlag(cmd, 12*time.Hour)
+	addAllNamespacesFlag(cmd, &o.everywhere)
+	return e.bind(cmd, o)
+}
+
+func (o *historyOptions) Validate(args []string) error {
+	if len(args) > 0 && o.everywhere {
+		return errors.New("a name needs its namespace: give -n in place of -A")
+	}
+	return nil
+}
+
+func (o *historyOptions) Run(ctx context.Context, args []string) error {
+	r := historyReport{Items: []revisionHistory{}, plugin: o.name, named: len(args) > 0}
+	revisions, err := o.readHistories(ctx, &r, args, o.everywhere)
+	if err != nil {
+		return err
+	}
+	r.span, r.now = o.kept(*o.since), o.client.Now()
+	r.Since = view.ToSecond(r.span.before(r.now))
+	for i := range revisions {
+		if h := historyOf(&revisions[i], r.Since); h.Failures > 0 || len(h.Actions) > 0 || h.DryRun != nil {
+			r.Items = append(r.Items, h)
 		}
-		r := historyReport{Items: []revisionHistory{}, plugin: p.name, named: len(args) > 0}
-		revisions, err := p.readHistories(cmd.Context(), &r, args, *everywhere)
-		if err != nil {
-			return err
-		}
-		r.span, r.now = p.kept(*since), p.client.Now()
-		r.Since = toSecond(r.span.before(r.now))
-		for i := range revisions {
-			if h := historyOf(&revisions[i], r.Since); h.Failures > 0 || len(h.Actions) > 0 || h.DryRun != nil {
-				r.Items = append(r.Items, h)
-			}
-		}
-		slices.SortStableFunc(r.Items, func(a, b revisionHistory) int { return cmp.Compare(b.Failures, a.Failures) })
-		r.DryRuns = sumDryRuns(r.Items)
-		p.noteGaps(revisions)
-		return output.print(cmd, r)
-	})
-	return cmd
+	}
+	slices.SortStableFunc(r.Items, func(a, b revisionHistory) int { return cmp.Compare(b.Failures, a.Failures) })
+	r.DryRuns = sumDryRuns(r.Items)
+	o.noteGaps(revisions)
+	return o.output.print(r)
 }
 
 // readHistories reads all revisions if there is no name, and notes in the report where it looked.
-func (p *plugin) readHistories(ctx context.Context, r *historyReport, names []string, everywhere bool) ([]diagnosis.Revision, error) {
+func (o *historyOptions) readHistories(ctx context.Context, r *historyReport, names []string, everywhere bool) ([]diagnosis.Revision, error) {
 	if len(names) == 0 {
-		selection, err := p.selectAll(ctx, everywhere)
+		selection, err := o.selectAll(ctx, everywhere)
 		if err != nil {
 			return nil, err
 		}
-		g := p.client.Guard(ctx, selection.Namespace)
+		g := o.client.Guard(ctx, selection.Namespace)
 		r.Controller, r.namespace, r.checked = g.Controller, selection.Namespace, len(selection.Revisions)
-		overview, err := p.client.Overview(ctx, g, selection)
+		overview, err := o.client.Overview(ctx, g, selection)
 		return overview.Revisions, err
 	}
-	namespace, err := p.open()
+	namespace, err := o.open()
 	if err != nil {
 		return nil, err
 	}
-	targets, err := p.client.Expand(ctx, namespace, names[0])
+	targets, err := o.client.Expand(ctx, namespace, names[0])
 	if err != nil {
 		return nil, err
 	}
 	var subjects []diagnosis.Subject
 	for _, target := range targets {
-		selection, err := p.client.Find(ctx, namespace, target)
+		selection, err := o.client.Find(ctx, namespace, target)
 		if err != nil && !errors.As(err, new(cluster.NoRevisionError)) {
 			return nil, err
 		}
-		deleted := p.client.Deleted(ctx, selection, namespace, target)
+		deleted := o.client.Deleted(ctx, selection, namespace, target)
 		if err != nil && len(deleted) == 0 {
 			return nil, err
 		}
-		subjects = slices.Concat(subjects, p.client.Survey(ctx, selection), deleted)
+		subjects = slices.Concat(subjects, o.client.Survey(ctx, selection), deleted)
 	}
-	g := p.client.Guard(ctx, namespace)
+	g := o.client.Guard(ctx, namespace)
 	r.Controller, r.namespace, r.checked = g.Controller, namespace, len(subjects)
-	return p.client.Diagnose(g, subjects), nil
+	return o.client.Diagnose(g, subjects), nil
 }
 
 // noteGaps warns of what the histories lack.
-func (p *plugin) noteGaps(revisions []diagnosis.Revision) {
+func (o *historyOptions) noteGaps(revisions []diagnosis.Revision) {
 	disabled := 0
 	for i := range revisions {
 		rev := &revisions[i]
@@ -145,12 +155,12 @@ func (p *plugin) noteGaps(revisions []diagnosis.Revision) {
 		}
 		for _, w := range rev.Snapshot.Warnings {
 			if strings.HasPrefix(w.Message, guard.HistoryAnnotation) {
-				p.client.Note("%s %s: %s", rev.Revision.Name, cluster.In(rev.Revision.Namespace), w.Message)
+				o.client.Note("%s %s: %s", rev.Revision.Name, cluster.In(rev.Revision.Namespace), w.Message)
 			}
 		}
 	}
 	if disabled > 0 {
-		p.client.Note("the guard is disabled for %s, and adds nothing to the history there", count(disabled, "revision"))
+		o.client.Note("the guard is disabled for %s, and adds nothing to the history there", view.Count(disabled, "revision"))
 	}
 }
 
@@ -172,7 +182,7 @@ type period time.Duration
 func sinceFlag(cmd *cobra.Command, byDefault time.Duration) *period {
 	since := period(byDefault)
 	cmd.Flags().Var(&since, "since", "How far back to look, up to 24h")
-	complete(cmd, "since", cobra.FixedCompletions([]string{"10m", "1h", "12h", "24h"}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "since", cobra.FixedCompletions([]string{"10m", "1h", "12h", "24h"}, cobra.ShellCompDirectiveNoFileComp))
 	return &since
 }
 
@@ -201,10 +211,10 @@ func (p *period) Set(value string) error {
 func (p period) before(now time.Time) time.Time { return now.Add(-time.Duration(p)) }
 
 // kept cuts a period to what the guard keeps, and says so.
-func (p *plugin) kept(asked period) period {
+func (e *env) kept(asked period) period {
 	kept := min(asked, period(history.Span))
 	if kept < asked {
-		p.client.Note("the guard keeps %s of history, so that is all that is shown; for more, use its metrics in Prometheus", kept)
+		e.client.Note("the guard keeps %s of history, so that is all that is shown; for more, use its metrics in Prometheus", kept)
 	}
 	return kept
 }

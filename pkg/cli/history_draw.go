@@ -13,6 +13,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
@@ -88,9 +89,9 @@ func (a axis) labels() string {
 	return line
 }
 
-func (r historyReport) draw(page *screen.Page) {
+func (r historyReport) Draw(page *screen.Page) {
 	if len(r.Items) == 0 {
-		page.Linef("Nothing has failed in the last %s among %s %s.", r.span, count(r.checked, "revision"), cluster.In(r.namespace))
+		page.Linef("Nothing has failed in the last %s among %s %s.", r.span, view.Count(r.checked, "revision"), cluster.In(r.namespace))
 		return
 	}
 	told := r.Items
@@ -111,7 +112,7 @@ func (r historyReport) draw(page *screen.Page) {
 	if rest := r.Items[len(told):]; len(rest) > 0 {
 		page.Line()
 		page.Linef("Not told in full: %s. For one of them, run: %s history %s -n %s --since %s",
-			count(len(rest), "more revision"), r.plugin, rest[0].Name, rest[0].Namespace, r.span)
+			view.Count(len(rest), "more revision"), r.plugin, rest[0].Name, rest[0].Namespace, r.span)
 	}
 }
 
@@ -128,7 +129,7 @@ func (r historyReport) drawOverview(page *screen.Page) {
 	}
 	for i := range r.Items {
 		h := &r.Items[i]
-		row := append(screen.Cells(h.Namespace, h.Name), stateCell(h.State))
+		row := append(screen.Cells(h.Namespace, h.Name), view.StateCell(h.State))
 		row = append(row, screen.Cells(strconv.FormatInt(h.Failures, 10), string(h.Cause))...)
 		if len(r.DryRuns) > 0 {
 			row = append(row, screen.Cell{Text: wouldHave(h.DryRun)}, recoveredUnaided(h.DryRun, r.now))
@@ -146,21 +147,21 @@ func (r historyReport) drawOverview(page *screen.Page) {
 func (r historyReport) drawRevision(page *screen.Page, h *revisionHistory) {
 	page.Line(
 		screen.Cell{Text: fmt.Sprintf("Revision %s in namespace %s ", h.Name, h.Namespace), Style: screen.Bold},
-		screen.Cell{Text: fmt.Sprintf("had %s in the last %s, and is now ", count(h.Failures, "failure"), r.span)}, stateCell(h.State))
+		screen.Cell{Text: fmt.Sprintf("had %s in the last %s, and is now ", view.Count(h.Failures, "failure"), r.span)}, view.StateCell(h.State))
 	if d := h.DryRun; d != nil {
-		rows := [][]screen.Cell{screen.Cells("Dry run:", "The guard would "+wouldHave(d)+" at "+moment(d.Time.Time, r.now))}
+		rows := [][]screen.Cell{screen.Cells("Dry run:", "The guard would "+wouldHave(d)+" at "+view.Moment(d.Time.Time, r.now))}
 		if d.ForGood {
 			rows = append(rows, []screen.Cell{{Text: "Recovered unaided:"}, recoveredUnaided(d, r.now)})
 		}
 		page.Line()
-		page.Table(indent, rows)
+		page.Table(view.Indent, rows)
 	}
 	if h.Failures > 0 {
 		page.Line()
 		drawChart(page, newAxis(r.Since, r.now, chartWidth), h)
 		if nodes := byNode(h.tallies); nodes != "" {
 			page.Line()
-			page.Linef("%sBy node: %s", indent, nodes)
+			page.Linef("%sBy node: %s", view.Indent, nodes)
 		}
 	}
 	// The chart has told when, so the table has one row for each cause and node.
@@ -174,7 +175,7 @@ func drawChart(page *screen.Page, a axis, h *revisionHistory) {
 	peak := slices.Max(counts)
 	top := fmt.Sprintf("%d in %s", peak, period(a.step))
 	line := func(label, text string, style screen.Style) {
-		page.Line(screen.Cell{Text: fmt.Sprintf("%s%*s ", indent, len(top), label)}, screen.Cell{Text: strings.TrimRight(text, " "), Style: style})
+		page.Line(screen.Cell{Text: fmt.Sprintf("%s%*s ", view.Indent, len(top), label)}, screen.Cell{Text: strings.TrimRight(text, " "), Style: style})
 	}
 	label := top
 	for _, bars := range screen.Bars(counts, peak, chartHeight) {

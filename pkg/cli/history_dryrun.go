@@ -10,6 +10,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
 // dryRunSum counts a namespace's revisions by the strongest action that a dry run withheld.
@@ -70,14 +71,14 @@ func (r historyReport) drawDryRuns(page *screen.Page) {
 		rows, forGood, recovered = append(rows, row), forGood+s.ForGood, recovered+s.RecoveredUnaided
 	}
 	page.Heading("Dry run: revisions by what the guard would have done")
-	page.Table(indent, rows)
+	page.Table(view.Indent, rows)
 	page.Line()
 	if recovered == 0 {
-		page.Linef("%sEnforcing would have stopped %s for good, and none that then recovered unaided.", indent, count(forGood, "revision"))
+		page.Linef("%sEnforcing would have stopped %s for good, and none that then recovered unaided.", view.Indent, view.Count(forGood, "revision"))
 	} else {
 		page.Line(screen.Cell{Style: screen.Red, Text: fmt.Sprintf(
 			"%sEnforcing would have stopped %s for good, and %d of those then recovered unaided. Raise the limits there before you enforce.",
-			indent, count(forGood, "revision"), recovered)})
+			view.Indent, view.Count(forGood, "revision"), recovered)})
 	}
 }
 
@@ -101,5 +102,5 @@ func recoveredUnaided(d *v1alpha1.DryRun, now time.Time) screen.Cell {
 	case d.RecoveredAt == nil:
 		return screen.Cell{Text: "no"}
 	}
-	return screen.Cell{Text: "yes, at " + moment(d.RecoveredAt.Time, now), Style: screen.Red}
+	return screen.Cell{Text: "yes, at " + view.Moment(d.RecoveredAt.Time, now), Style: screen.Red}
 }

@@ -114,7 +114,7 @@ func TestHistoryRefusesBadArguments(t *testing.T) {
 	for _, since := range []string{"", "0", "-1h", "12", "yesterday", "1.5d", "99999999d"} {
 		w.run("history", "--since", since).fails("such as 30m or 12h")
 	}
-	w.run("history", "a", "b").fails("name one revision or service, or none")
+	w.run("history", "a", "b").fails("accepts at most 1 arg(s)")
 	w.run("history", "a", "-A").fails("give -n in place of -A")
 	w.run("history", "nosuch").fails(`no revision or service named "nosuch"`)
 }

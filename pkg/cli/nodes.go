@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/history"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 )
@@ -28,44 +30,53 @@ type nodesReport struct {
 	since    period
 }
 
-func (p *plugin) nodesCommand() *cobra.Command {
+type nodesOptions struct {
+	*env
+	output     *output
+	everywhere bool
+	since      *period
+}
+
+func newNodesCommand(e *env) *cobra.Command {
+	o := &nodesOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "nodes",
 		Short: "Count failures by node, to find a bad one",
 		Long: "List the nodes on which revisions' pods fail, and those that are quarantined, under pressure, not Ready or cordoned.\n\n" +
 			"It counts the revisions of all namespaces, unless -n names one. It reads their history,\n" +
 			"so a node keeps its failures after a cordon, and after the revisions have recovered.",
-		Example: p.examples(
+		Example: e.examples(
 			"Is it one bad node?", "nodes",
 			"Which nodes have failed pods just now?", "nodes --since 10m",
 			"Count one namespace's failures only", "nodes -n serving"),
-		Args:              noArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output, everywhere, since := outputFlag(cmd), allNamespacesFlag(cmd), sinceFlag(cmd, history.Span)
-	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
-		selection, err := p.selectAll(ctx, *everywhere || *p.kube.Namespace == "")
-		if err != nil {
-			return err
-		}
-		overview, err := p.client.Overview(ctx, p.client.Guard(ctx, selection.Namespace), selection)
-		if err != nil {
-			return err
-		}
-		statuses := p.client.Nodes(ctx)
-		var marks []quarantine.Node
-		for _, status := range statuses {
-			marks = append(marks, status.Marks)
-		}
-		now, span := p.client.Now(), p.kept(*since)
-		nodes := diagnosis.Nodes(overview.Revisions, statuses, p.client.Quarantines(ctx, marks), p.client.ReadyPods(ctx, selection.Namespace), span.before(now))
-		return output.print(cmd, nodesReport{nodes, p.name, selection.Namespace, statuses, now, span})
-	})
-	return cmd
+	o.output, o.since = e.addOutputFlags(cmd), sinceFlag(cmd, history.Span)
+	addAllNamespacesFlag(cmd, &o.everywhere)
+	return e.bind(cmd, o)
 }
 
-func (r nodesReport) draw(page *screen.Page) {
+func (*nodesOptions) Validate([]string) error { return nil }
+
+func (o *nodesOptions) Run(ctx context.Context, _ []string) error {
+	selection, err := o.selectAll(ctx, o.everywhere || *o.kube.Namespace == "")
+	if err != nil {
+		return err
+	}
+	overview, err := o.client.Overview(ctx, o.client.Guard(ctx, selection.Namespace), selection)
+	if err != nil {
+		return err
+	}
+	statuses := o.client.Nodes(ctx)
+	var marks []quarantine.Node
+	for _, status := range statuses {
+		marks = append(marks, status.Marks)
+	}
+	now, span := o.client.Now(), o.kept(*o.since)
+	nodes := diagnosis.Nodes(overview.Revisions, statuses, o.client.Quarantines(ctx, marks), o.client.ReadyPods(ctx, selection.Namespace), span.before(now))
+	return o.output.print(nodesReport{nodes, o.name, selection.Namespace, statuses, now, span})
+}
+
+func (r nodesReport) Draw(page *screen.Page) {
 	if len(r.Items) > 0 {
 		rows := [][]screen.Cell{screen.Cells("NODE", "STATUS", "CORDONED", "READY PODS", "FAILURES", "REVISIONS", "LAST", "CAUSES")}
 		for _, n := range r.Items {
@@ -75,7 +86,7 @@ func (r nodesReport) draw(page *screen.Page) {
 			}
 			rows = append(rows, append([]screen.Cell{{Text: n.Name}, r.status(n.Status)}, screen.Cells(
 				r.cordoned(n.Status), strconv.Itoa(n.ReadyPods), strconv.FormatInt(n.Failures, 10), strconv.Itoa(n.Revisions),
-				moment(n.LastFailure, r.now), strings.Join(causes, ", "))...))
+				view.Moment(n.LastFailure, r.now), strings.Join(causes, ", "))...))
 		}
 		page.Table("", rows)
 		page.Line()
@@ -90,7 +101,7 @@ func (r nodesReport) draw(page *screen.Page) {
 		}
 	}
 	if fine > 0 {
-		page.Linef("Not shown: %s with no failure, pressure or cordon.", count(fine, "Ready node"))
+		page.Linef("Not shown: %s with no failure, pressure or cordon.", view.Count(fine, "Ready node"))
 	}
 }
 
@@ -135,13 +146,13 @@ func (r nodesReport) verdict() string {
 		return fmt.Sprintf("%d nodes were to blame for failures in the last %s. None is now.", len(blamed), r.since)
 	case len(current) == 0:
 		return fmt.Sprintf("%s was the only node to blame, for %s. The last was %s ago.",
-			blamed[0].Name, count(blamed[0].Blamed(), "failure"), duration.HumanDuration(r.now.Sub(blamed[0].LastFailure)))
+			blamed[0].Name, view.Count(blamed[0].Blamed(), "failure"), duration.HumanDuration(r.now.Sub(blamed[0].LastFailure)))
 	}
 	n, when := current[0], ""
 	if len(blamed) > 1 {
 		when = " now"
 	}
-	verdict := fmt.Sprintf("%s is the only node to blame%s, for %s.", n.Name, when, count(n.Blamed(), "failure"))
+	verdict := fmt.Sprintf("%s is the only node to blame%s, for %s.", n.Name, when, view.Count(n.Blamed(), "failure"))
 	if r.statuses == nil || r.cordonHelps(n) {
 		verdict += " To keep new pods off it, run: kubectl cordon " + n.Name
 	}

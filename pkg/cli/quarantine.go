@@ -3,24 +3,21 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 )
 
 // quarantinesBehind tells what became of the nodes that are to blame for some failures.
-func (p *plugin) quarantinesBehind(ctx context.Context, failures []guard.Tally) (all []*diagnosis.Quarantine) {
+func (e *env) quarantinesBehind(ctx context.Context, failures []guard.Tally) (all []*diagnosis.Quarantine) {
 	names := diagnosis.BlamedNodes(failures)
 	names = names[:min(len(names), maxRows)]
-	quarantines := p.client.Quarantines(ctx, p.client.NamedNodes(ctx, names))
+	quarantines := e.client.Quarantines(ctx, e.client.NamedNodes(ctx, names))
 	for _, name := range names {
 		if q := quarantines[name]; q != nil {
 			all = append(all, q)
@@ -33,11 +30,11 @@ func (p *plugin) quarantinesBehind(ctx context.Context, failures []guard.Tally) 
 func describeQuarantine(q *diagnosis.Quarantine, plugin string, now time.Time) string {
 	switch q.State {
 	case quarantine.StateQuarantined:
-		return fmt.Sprintf("%s was taken out until %s, so new pods go to other nodes", q.Node, moment(q.ExpiresAt, now))
+		return fmt.Sprintf("%s was taken out until %s, so new pods go to other nodes", q.Node, view.Moment(q.ExpiresAt, now))
 	case quarantine.StateOverdue:
 		return fmt.Sprintf("%s was taken out, and its taint is overdue. Run %s release --force --node %s to lift it", q.Node, plugin, q.Node)
 	case quarantine.StateDryRun:
-		return fmt.Sprintf("%s would be taken out until %s, but node quarantine is in dry-run", q.Node, moment(q.ExpiresAt, now))
+		return fmt.Sprintf("%s would be taken out until %s, but node quarantine is in dry-run", q.Node, view.Moment(q.ExpiresAt, now))
 	case quarantine.StateOverBudget:
 		return q.Node + " was not taken out: more nodes reject pods than max-quarantined-nodes allows, so the nodes may not be the cause"
 	default:
@@ -57,7 +54,7 @@ func (r nodesReport) drawQuarantines(page *screen.Page) {
 		if q.Tainted() {
 			state.Style = screen.Red
 		}
-		rows = append(rows, append([]screen.Cell{{Text: q.Node}, state}, screen.Cells(moment(q.StartedAt, r.now), moment(q.ExpiresAt, r.now),
+		rows = append(rows, append([]screen.Cell{{Text: q.Node}, state}, screen.Cells(view.Moment(q.StartedAt, r.now), view.Moment(q.ExpiresAt, r.now),
 			strconv.Itoa(int(q.Rejections)), strconv.Itoa(int(q.Relapses)), string(q.Cause))...))
 		if examples[q.State] == nil {
 			examples[q.State] = q
@@ -73,14 +70,4 @@ func (r nodesReport) drawQuarantines(page *screen.Page) {
 			page.Linef("%s.", describeQuarantine(q, r.plugin, r.now))
 		}
 	}
-}
-
-func (p *plugin) completeNodes(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	client, err := p.connect()
-	if err != nil {
-		return offer(nil, prefix)
-	}
-	return offer(slices.Collect(maps.Keys(client.Nodes(ctx))), prefix)
 }

@@ -15,6 +15,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
@@ -73,11 +74,11 @@ func TestNodesAndWhyShowEachStateOfQuarantine(t *testing.T) {
 	w.nodeEvent("default", "stale", quarantine.OverBudget, quarantine.EvidenceLife, current)
 	w.nodeEvent(ns, "forged", quarantine.WouldQuarantine, 0, current)
 
-	times := moment(start, now()) + " " + moment(now().Add(time.Minute), now())
+	times := view.Moment(start, now()) + " " + view.Moment(now().Add(time.Minute), now())
 	w.run("nodes").ok("node-7 quarantined "+times+" 4 1 OutOfCPU", "would dry-run "+times, "late overdue", "bare overdue", "spared over-budget", "last last-fit",
 		"may not be the cause", "release --force --node bare", "!past", "!ended", "!stale", "!forged", "!kubectl cordon", "Not shown: 4 Ready nodes")
 	w.run("nodes", "-o", "json").ok(`"state": "quarantined"`, `"expiresAt": "`+now().Add(time.Minute).Format(time.RFC3339))
-	w.run("why", "app").ok("Node: node-7 was taken out until "+moment(now().Add(time.Minute), now()), "!overdue")
+	w.run("why", "app").ok("Node: node-7 was taken out until "+view.Moment(now().Add(time.Minute), now()), "!overdue")
 	w.forbid("get", "nodes")
 	w.run("why", "app").ok("!Node:", "!warning")
 }

@@ -4,82 +4,89 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 )
 
-func (p *plugin) shutdownCommand() *cobra.Command {
+type shutdownOptions struct {
+	*env
+	output  *output
+	timeout time.Duration
+	yes     bool
+}
+
+func newShutdownCommand(e *env) *cobra.Command {
+	o := &shutdownOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "shutdown",
 		Short: "Stop the controller and release everything, before an uninstall",
 		Long: "Scale the guard's controller to zero, wait for it to end, and then do as release --all -A --force does.\n\n" +
 			"It acts on the whole cluster, so on a terminal it asks first, and it refuses a -n that is not the guard's namespace.\n" +
 			"If anything cannot be released, the controller is started again. helm uninstall and make uninstall run this.",
-		Example:           p.examples("Make it safe to delete the guard's manifests", "shutdown"),
-		Args:              noArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: e.examples("Make it safe to delete the guard's manifests", "shutdown"),
 	}
-	output := outputFlag(cmd)
-	timeout := cmd.Flags().Duration("timeout", time.Minute, "How long to wait for the controller to end, and for each release")
-	yes := cmd.Flags().BoolP("yes", "y", false, "Do not ask first")
-	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
-		if *timeout <= 0 {
-			return usageError(cmd, errors.New("--timeout must be above zero"))
-		}
-		if _, err := p.open(); err != nil {
-			return err
-		}
-		if err := p.checkShutdownNamespace(cmd.Context()); err != nil {
-			return err
-		}
-		if !*yes && !confirmed(cmd, p.shutdownQuestion()) {
-			return errors.New("nothing was changed, and the guard is not shut down")
-		}
-		// An interrupt must not leave the cluster unguarded.
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		replicas, err := p.client.ControllerReplicas(ctx)
-		if err != nil {
-			return err
-		}
-		r, err := p.shutDown(ctx, *timeout)
-		if err != nil && replicas > 0 {
-			err = p.startAgain(cmd.Context(), replicas, err)
-		}
-		if err != nil && len(r.Items)+len(r.Nodes) == 0 {
-			return err
-		}
-		return errors.Join(output.print(cmd, r), err)
-	})
-	return cmd
+	o.output = e.addOutputFlags(cmd)
+	cmd.Flags().DurationVar(&o.timeout, "timeout", time.Minute, "How long to wait for the controller to end, and for each release")
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask first")
+	return e.bind(cmd, o)
+}
+
+func (o *shutdownOptions) Validate([]string) error {
+	if o.timeout <= 0 {
+		return errors.New("--timeout must be above zero")
+	}
+	return nil
+}
+
+func (o *shutdownOptions) Run(ctx context.Context, _ []string) error {
+	if _, err := o.open(); err != nil {
+		return err
+	}
+	if err := o.checkShutdownNamespace(ctx); err != nil {
+		return err
+	}
+	if !o.yes && !confirmed(o.IOStreams, o.shutdownQuestion()) {
+		return errors.New("nothing was changed, and the guard is not shut down")
+	}
+	// An interrupt must not leave the cluster unguarded.
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	replicas, err := o.client.ControllerReplicas(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := o.shutDown(ctx, o.timeout)
+	if err != nil && replicas > 0 {
+		err = o.startAgain(context.WithoutCancel(ctx), replicas, err)
+	}
+	if err != nil && len(r.Items)+len(r.Nodes) == 0 {
+		return err
+	}
+	return errors.Join(o.output.print(r), err)
 }
 
 // checkShutdownNamespace goes by -n alone: the kubeconfig's namespace says nothing of what the user means.
-func (p *plugin) checkShutdownNamespace(ctx context.Context) error {
-	own := p.client.GuardNamespace(ctx)
+func (o *shutdownOptions) checkShutdownNamespace(ctx context.Context) error {
+	own := o.client.GuardNamespace(ctx)
 	// In the wrong namespace it would find no controller to stop, and that one would hold again.
-	if bound := p.client.BoundNamespace(ctx); bound != "" && bound != own {
+	if bound := o.client.BoundNamespace(ctx); bound != "" && bound != own {
 		return fmt.Errorf("the guard is in namespace %s, not %s: correct --knative-namespace or %s", bound, own, namespaceVariable)
 	}
-	if given := *p.kube.Namespace; given != "" && given != own {
+	if given := *o.kube.Namespace; given != "" && given != own {
 		return fmt.Errorf("shutdown stops the guard for the whole cluster, and %s is not the guard's namespace (%s; see --knative-namespace). "+
 			"To turn the guard off in %[1]s alone, run: kubectl annotate --overwrite namespace %[1]s %[3]smode=disabled", given, own, guard.AnnotationPrefix)
 	}
 	return nil
 }
 
-func (p *plugin) shutdownQuestion() string {
+func (o *shutdownOptions) shutdownQuestion() string {
 	where := "this cluster"
-	if restConfig, err := p.kube.ToRESTConfig(); err == nil {
+	if restConfig, err := o.kube.ToRESTConfig(); err == nil {
 		where = "the cluster at " + restConfig.Host
 	}
 	return "This stops Revision Guard in every namespace of " + where + ", and releases all that it holds.\n" +
@@ -87,33 +94,33 @@ func (p *plugin) shutdownQuestion() string {
 }
 
 // shutDown needs nothing of the ConfigMap, which a GitOps tool would put back.
-func (p *plugin) shutDown(ctx context.Context, timeout time.Duration) (releaseReport, error) {
-	if err := p.client.ScaleController(ctx, 0); err != nil {
+func (o *shutdownOptions) shutDown(ctx context.Context, timeout time.Duration) (releaseReport, error) {
+	if err := o.client.ScaleController(ctx, 0); err != nil {
 		return releaseReport{}, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err := p.client.AwaitControllerEnd(waiting); err != nil {
+	if err := o.client.AwaitControllerEnd(waiting); err != nil {
 		return releaseReport{}, err
 	}
 
-	r, err := p.release(ctx, nil, releaseOptions{all: true, force: true, everywhere: ptr.To(true), timeout: timeout})
+	r, err := (&releaseOptions{env: o.env, all: true, force: true, everywhere: true, timeout: timeout}).release(ctx, nil)
 	if cluster.IsNoKnative(err) {
 		// A gate can outlast Knative.
-		r.OtherGates, err = p.client.OpenAllGates(ctx, metav1.NamespaceAll)
+		r.OtherGates, err = o.client.OpenAllGates(ctx, metav1.NamespaceAll)
 	}
 	if err != nil {
 		return r, err
 	}
-	if err := errors.Join(r.err(), p.client.StaysDown(ctx)); err != nil {
+	if err := errors.Join(r.err(), o.client.StaysDown(ctx)); err != nil {
 		return r, err
 	}
-	p.client.DeleteLease(ctx)
+	o.client.DeleteLease(ctx)
 	return r, nil
 }
 
-func (p *plugin) startAgain(ctx context.Context, replicas int32, cause error) error {
-	if err := p.client.ScaleController(ctx, replicas); err != nil {
+func (o *shutdownOptions) startAgain(ctx context.Context, replicas int32, cause error) error {
+	if err := o.client.ScaleController(ctx, replicas); err != nil {
 		return fmt.Errorf("%w; the controller may be left at zero replicas: %w", cause, err)
 	}
 	return fmt.Errorf("%w; the guard stays installed, and its controller is started again", cause)

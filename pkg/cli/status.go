@@ -13,6 +13,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
@@ -57,49 +58,53 @@ type revisionStatus struct {
 	bypassed bool
 }
 
-func (p *plugin) statusCommand() *cobra.Command {
+type statusOptions struct {
+	*env
+	output            *output
+	everywhere, watch bool
+}
+
+func newStatusCommand(e *env) *cobra.Command {
+	o := &statusOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "List the revisions that are failing, capped or stopped",
-		Example: p.examples(
+		Example: e.examples(
 			"In the current namespace", "status",
 			"In all namespaces, for a script", "status -A -o json",
 			"Follow an incident until Ctrl-C", "status --watch"),
-		Args:              noArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output, everywhere := outputFlag(cmd), allNamespacesFlag(cmd)
-	watch := cmd.Flags().BoolP("watch", "w", false, "Keep running, and print each change")
-	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
-		selection, err := p.selectAll(ctx, *everywhere)
-		if err != nil {
-			return err
-		}
-		if *watch {
-			return p.watchStatus(cmd, selection, *output)
-		}
-		r, err := p.status(ctx, selection)
-		if err != nil {
-			return err
-		}
-		return output.print(cmd, r)
-	})
-	return cmd
+	o.output = e.addOutputFlags(cmd)
+	addAllNamespacesFlag(cmd, &o.everywhere)
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Keep running, and print each change")
+	return e.bind(cmd, o)
 }
 
-func allNamespacesFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().BoolP("all-namespaces", "A", false, "Look in all namespaces")
+func (*statusOptions) Validate([]string) error { return nil }
+
+func (o *statusOptions) Run(ctx context.Context, _ []string) error {
+	selection, err := o.selectAll(ctx, o.everywhere)
+	if err != nil {
+		return err
+	}
+	if o.watch {
+		return o.watchStatus(ctx, selection)
+	}
+	r, err := o.status(ctx, selection)
+	if err != nil {
+		return err
+	}
+	return o.output.print(r)
 }
 
-func (p *plugin) status(ctx context.Context, names cluster.Selection) (statusReport, error) {
-	g := p.client.Guard(ctx, names.Namespace)
-	r := statusReport{Controller: g.Controller, Items: []revisionStatus{}, plugin: p.name, namespace: names.Namespace, names: names.Revisions}
+func (o *statusOptions) status(ctx context.Context, names cluster.Selection) (statusReport, error) {
+	g := o.client.Guard(ctx, names.Namespace)
+	r := statusReport{Controller: g.Controller, Items: []revisionStatus{}, plugin: o.name, namespace: names.Namespace, names: names.Revisions}
 	if g.Controller == cluster.Running {
-		r.Webhook = p.checkWebhook(ctx)
+		r.Webhook = o.checkWebhook(ctx)
 	}
-	p.noteMode(g, names.Namespace)
-	overview, err := p.client.Overview(ctx, g, names)
+	o.noteMode(g, names.Namespace)
+	overview, err := o.client.Overview(ctx, g, names)
 	if err != nil {
 		return r, err
 	}
@@ -111,19 +116,19 @@ func (p *plugin) status(ctx context.Context, names cluster.Selection) (statusRep
 	for i := range troubled {
 		causes = append(causes, troubled[i].Causes...)
 	}
-	quarantines := p.quarantinesBehind(ctx, causes)
+	quarantines := o.quarantinesBehind(ctx, causes)
 	for i := range troubled {
 		nodes := diagnosis.BlamedNodes(troubled[i].Causes)
 		own := slices.DeleteFunc(slices.Clone(quarantines), func(q *diagnosis.Quarantine) bool { return !slices.Contains(nodes, q.Node) })
 		r.Items = append(r.Items, statusOf(&troubled[i], own))
 	}
-	r.now, r.unjudged = p.client.Now(), overview.Unjudged
+	r.now, r.unjudged = o.client.Now(), overview.Unjudged
 	return r, nil
 }
 
 // checkWebhook warns if the API server does not reach it.
-func (p *plugin) checkWebhook(ctx context.Context) guard.WebhookState {
-	client := p.client
+func (o *statusOptions) checkWebhook(ctx context.Context) guard.WebhookState {
+	client := o.client
 	state := client.Webhook(ctx)
 	if state == guard.WebhookUnreachable {
 		client.Note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, whoever runs the cluster can run: "+
@@ -133,7 +138,7 @@ func (p *plugin) checkWebhook(ctx context.Context) guard.WebhookState {
 }
 
 // noteMode warns of a guard that stops nothing.
-func (p *plugin) noteMode(g cluster.Guard, where string) {
+func (o *statusOptions) noteMode(g cluster.Guard, where string) {
 	modeIn := func(name string) config.Mode {
 		settings := g.Settings
 		if namespace := g.Namespaces.Of(name); namespace != nil {
@@ -148,14 +153,14 @@ func (p *plugin) noteMode(g cluster.Guard, where string) {
 			enforcing++
 		}
 	}
-	switch mode, client := modeIn(where), p.client; {
+	switch mode, client := modeIn(where), o.client; {
 	case mode == config.Enforce:
 	case mode == config.DryRun && g.Settings.Restrained():
 		client.Note("the guard is in dry-run in every namespace, and stops no storm, until the mistake in %s is mended", guard.ConfigName)
 	case mode == config.DryRun && g.Namespaces == nil:
 		client.Note("the cluster's mode is dry-run, so the guard stops no storm unless a Namespace says enforce")
 	case where == metav1.NamespaceAll && enforcing > 0:
-		client.Note("the cluster's mode is dry-run, so the guard stops storms in only %s", count(enforcing, "namespace"))
+		client.Note("the cluster's mode is dry-run, so the guard stops storms in only %s", view.Count(enforcing, "namespace"))
 	default:
 		client.Note("the guard's mode %s is %s, so it stops no storm", cluster.In(where), mode)
 	}
@@ -172,7 +177,7 @@ func statusOf(r *diagnosis.Revision, quarantines []*diagnosis.Quarantine) revisi
 		s.Replicas = &r.Snapshot.Replicas
 	}
 	if r.Hold != nil {
-		s.Retries, s.RetryAt, s.recorded = r.Hold.Retries, toSecond(r.Hold.RetryAt), true
+		s.Retries, s.RetryAt, s.recorded = r.Hold.Retries, view.ToSecond(r.Hold.RetryAt), true
 	}
 	return s
 }

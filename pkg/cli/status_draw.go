@@ -12,17 +12,18 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
-func (r statusReport) draw(page *screen.Page) {
+func (r statusReport) Draw(page *screen.Page) {
 	if len(r.Items) == 0 {
-		page.Linef("Nothing is failing, capped or stopped among %s %s.", count(len(r.names), "revision"), cluster.In(r.namespace))
+		page.Linef("Nothing is failing, capped or stopped among %s %s.", view.Count(len(r.names), "revision"), cluster.In(r.namespace))
 		return
 	}
 	rows := [][]screen.Cell{screen.Cells("NAMESPACE", "NAME", "STATE", "CAUSE", "BLAME", "FAILURES", "PER MIN", "READY", "RETRIES", "NEXT RETRY", "DRY RUN: WOULD")}
 	for _, s := range r.Items {
-		row := append(screen.Cells(s.Namespace, s.Name), stateCell(s.State))
+		row := append(screen.Cells(s.Namespace, s.Name), view.StateCell(s.State))
 		row = append(row, screen.Cells(string(s.Cause), string(s.Blame), strconv.FormatInt(s.Failures, 10), s.rate(), s.ready(), s.retries(), s.nextRetry(r.now))...)
 		rows = append(rows, append(row, screen.Cell{Text: s.would(r.now), Style: screen.Red}))
 	}
@@ -74,9 +75,9 @@ func (s revisionStatus) nextRetry(now time.Time) string {
 	case s.RetryAt.IsZero():
 		return "none"
 	case s.RetryAt.Before(now):
-		return moment(s.RetryAt, now) + " (due)"
+		return view.Moment(s.RetryAt, now) + " (due)"
 	}
-	return fmt.Sprintf("%s (in %s)", moment(s.RetryAt, now), duration.HumanDuration(s.RetryAt.Sub(now)))
+	return fmt.Sprintf("%s (in %s)", view.Moment(s.RetryAt, now), duration.HumanDuration(s.RetryAt.Sub(now)))
 }
 
 func (s revisionStatus) would(now time.Time) string {
@@ -85,7 +86,7 @@ func (s revisionStatus) would(now time.Time) string {
 		if deeds[i] = strings.ReplaceAll(string(w.Action), "-", " "); w.Node != "" {
 			deeds[i] += " " + w.Node
 		} else {
-			deeds[i] += " at " + moment(w.Time, now)
+			deeds[i] += " at " + view.Moment(w.Time, now)
 		}
 	}
 	return strings.Join(deeds, ", ")

@@ -9,13 +9,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/utils/ptr"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
@@ -35,10 +35,8 @@ const (
 
 // statusWatch is status --watch between two looks.
 type statusWatch struct {
-	*plugin
+	*statusOptions
 	namespace string
-	cmd       *cobra.Command
-	output    format
 	// terminal is true where the whole table is drawn again, in place of a line for each change.
 	terminal bool
 
@@ -51,13 +49,13 @@ type statusWatch struct {
 	podsWatched, lost bool
 }
 
-func (p *plugin) watchStatus(cmd *cobra.Command, selection cluster.Selection, output format) error {
-	ctx, stop := p.interruptible(cmd.Context())
+func (o *statusOptions) watchStatus(ctx context.Context, selection cluster.Selection) error {
+	ctx, stop := interruptible(ctx)
 	defer stop()
-	w := &statusWatch{plugin: p, namespace: selection.Namespace, cmd: cmd, output: output, terminal: output == "" && printers.AllowsColorOutput(cmd.OutOrStdout())}
+	w := &statusWatch{statusOptions: o, namespace: selection.Namespace, terminal: o.output.forPeople() && printers.AllowsColorOutput(o.Out)}
 	for {
 		// It ends with no error when the pods have to be watched too.
-		err := p.client.Follow(ctx, w.namespace, selection.Sources(w.podsWatched), func(changed bool, lost error) (time.Time, error) {
+		err := o.client.Follow(ctx, w.namespace, selection.Sources(w.podsWatched), func(changed bool, lost error) (time.Time, error) {
 			return w.look(ctx, changed, lost)
 		})
 		if ctx.Err() != nil {
@@ -113,10 +111,10 @@ func sameNews(a, b revisionStatus) bool {
 
 // redraw is for a terminal. The warnings are part of the page, since clearing it would lose them.
 func (w *statusWatch) redraw(r statusReport, lost error) error {
-	page := screen.NewPage(w.cmd.OutOrStdout())
-	page.Linef("As of %s. Ctrl-C ends the watch.", moment(r.now, r.now))
+	page := screen.NewPage(w.Out)
+	page.Linef("As of %s. Ctrl-C ends the watch.", view.Moment(r.now, r.now))
 	page.Line()
-	r.draw(page)
+	r.Draw(page)
 	notes := w.client.Notes()
 	if w.warned = notes; lost != nil {
 		notes = append(notes, lostNote(lost))
@@ -124,7 +122,7 @@ func (w *statusWatch) redraw(r statusReport, lost error) error {
 	for _, note := range notes {
 		page.Line(screen.Cell{Text: "warning: " + failure.Printable(note, maxLine), Style: screen.Yellow})
 	}
-	if _, err := io.WriteString(w.cmd.OutOrStdout(), clearScreen); err != nil {
+	if _, err := io.WriteString(w.Out, clearScreen); err != nil {
 		return err
 	}
 	return page.Flush()
@@ -134,20 +132,20 @@ func (w *statusWatch) redraw(r statusReport, lost error) error {
 func (w *statusWatch) tell(r statusReport, lost error) error {
 	switch {
 	case lost != nil && !w.lost:
-		warn(w.cmd, lostNote(lost))
+		w.warn(lostNote(lost))
 	case lost == nil && w.lost:
-		w.cmd.PrintErrln("The watch is back.")
+		fmt.Fprintln(w.ErrOut, "The watch is back.")
 	}
 	if lost == nil {
-		w.warnSoFar(w.cmd)
+		w.warnSoFar()
 	}
 	switch {
 	case w.shown != nil && r.Controller == w.shown.Controller && r.Webhook == w.shown.Webhook && slices.EqualFunc(r.Items, w.shown.Items, sameNews):
 		return nil
-	case w.output != "":
-		return w.output.stream(w.cmd, r)
+	case !w.output.forPeople():
+		return w.output.stream(r)
 	}
-	return w.output.print(w.cmd, statusChanges{w.shown, r})
+	return w.output.print(statusChanges{w.shown, r})
 }
 
 func lostNote(err error) string {
@@ -160,16 +158,16 @@ type statusChanges struct {
 	after  statusReport
 }
 
-func (c statusChanges) draw(page *screen.Page) {
+func (c statusChanges) Draw(page *screen.Page) {
 	now := c.after.now
 	var before []revisionStatus
 	if c.before != nil {
 		before = c.before.Items
 	} else if len(c.after.Items) == 0 {
-		c.after.draw(page)
+		c.after.Draw(page)
 	}
 	line := func(s revisionStatus, news string) {
-		page.Linef("%s %s/%s %s", toSecond(now).Format(time.RFC3339), s.Namespace, s.Name, news)
+		page.Linef("%s %s/%s %s", view.ToSecond(now).Format(time.RFC3339), s.Namespace, s.Name, news)
 	}
 	for _, s := range c.after.Items {
 		if !slices.ContainsFunc(before, func(old revisionStatus) bool { return sameNews(old, s) }) {
@@ -192,7 +190,7 @@ func (s revisionStatus) sentence(now time.Time) string {
 	if s.Cause != "" {
 		text += ": " + string(s.Cause)
 	}
-	text += fmt.Sprintf(", %s, %s a minute, %s Ready", count(s.Failures, "failure"), s.rate(), s.ready())
+	text += fmt.Sprintf(", %s, %s a minute, %s Ready", view.Count(s.Failures, "failure"), s.rate(), s.ready())
 	if s.recorded {
 		text += "; next retry " + s.nextRetry(now)
 	}

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
@@ -24,8 +23,8 @@ import (
 
 // watchStatus runs status --watch until the test ends, and returns a function that gives its next line.
 func (w *world) watchStatus(args ...string) (next func() string) {
-	p := &plugin{connect: w.connect}
-	cmd := p.command(append([]string{"kn-revision-guard", "status", "-w", "--kubeconfig", os.DevNull, "-n", ns}, args...))
+	p := &env{connect: w.connect}
+	cmd := newRootCommand(p, append([]string{"kn-revision-guard", "status", "-w", "--kubeconfig", os.DevNull, "-n", ns}, args...))
 	reader, writer := io.Pipe()
 	cmd.SetOut(writer)
 	cmd.SetErr(io.Discard)
@@ -91,11 +90,11 @@ func TestStatusWatchReadsAgainOnlyAfterAChange(t *testing.T) {
 			w := newWorld(t)
 			w.clusterMode("dry-run")
 			client, _ := w.connect()
-			watch := &statusWatch{plugin: &plugin{client: client}, namespace: ns, cmd: &cobra.Command{}, terminal: terminal}
+			e := &env{client: client}
+			watch := &statusWatch{statusOptions: &statusOptions{env: e, output: &output{env: e}}, namespace: ns, terminal: terminal}
 			look := func(changed bool, lost error) (result, int) {
 				var out bytes.Buffer
-				watch.cmd.SetOut(&out)
-				watch.cmd.SetErr(&out)
+				e.Out, e.ErrOut = &out, &out
 				before := len(w.kube.Actions())
 				_, err := watch.look(t.Context(), changed, lost)
 				return result{t: t, stdout: out.String(), err: err}, len(w.kube.Actions()) - before

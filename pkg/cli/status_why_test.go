@@ -11,6 +11,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
@@ -53,7 +54,7 @@ func TestStatusShowsWhatADryRunWithheld(t *testing.T) {
 	w.readyNode("node-7", nil)
 	w.nodeEvent("default", "node-7", quarantine.WouldQuarantine, 0, expiringIn(time.Minute))
 
-	at := func(d time.Duration) string { return " at " + moment(start.Add(d), now()) }
+	at := func(d time.Duration) string { return " at " + view.Moment(start.Add(d), now()) }
 	w.run("status").ok("DRY RUN: WOULD", "stop"+at(0)+", quarantine node-7 past-1", "0/1 - - - release-1", "roll back"+at(0)+" restart-1", "- - - storm-1", "cap"+at(time.Minute))
 	w.run("status", "-o", "json").ok(`"would": [ { "action": "roll-back", "time": "`+start.Format(time.RFC3339), `"node": "node-7"`)
 	w.run("why", "storm").ok("Dry run: The guard would cap" + at(time.Minute))
@@ -104,7 +105,7 @@ func TestWhyTellsOfTheLastDayOfAHealthyRevision(t *testing.T) {
 	w.revision("app-2", readyWith(1), remembering(guard.History{Failures: evictedBetween(4, 26*time.Hour, 25*time.Hour)}))
 	w.run("status").ok("Nothing is failing")
 	w.run("why", "app-1").ok("is healthy now, but had failures in the last day: EphemeralStorageExceeded",
-		"Last day: 17 failures, the last at "+moment(now().Add(-8*time.Hour), now())+": 17 pods were evicted", "history app-1 -n demo --since 24h", "!Rate:")
+		"Last day: 17 failures, the last at "+view.Moment(now().Add(-8*time.Hour), now())+": 17 pods were evicted", "history app-1 -n demo --since 24h", "!Rate:")
 	w.run("why", "app-1", "-o", "json").ok(`"state": "healthy"`, `"failuresPerMinute": 0,`, `"lastDay": { "failures": 17`)
 	w.run("why", "app").ok("app-2 in namespace demo is healthy Now:", "1 of them had failures in the last day: run kn revision guard history app -n demo --since 24h")
 }

@@ -11,6 +11,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 )
@@ -124,7 +125,7 @@ func TestHistorySumsUpADryRun(t *testing.T) {
 	dryRun("old-1", v1alpha1.DryRun{Action: v1alpha1.ActionStop, Time: *at(-20 * time.Hour), ForGood: true, RecoveredAt: at(-19 * time.Hour)})
 
 	t.Log("\n" + w.run("history", "-A").ok("DRY RUN: WOULD RECOVERED UNAIDED", "steered-1 healthy 77 OutOfCPU steer -", "retried-1 healthy 77 OutOfCPU stop -",
-		"broken-1 failing 77 OutOfCPU stop for good no", "stop for good yes, at "+moment(start.Add(time.Minute), now()), "roll back yes", "old-1 healthy 77 OutOfCPU - -",
+		"broken-1 failing 77 OutOfCPU stop for good no", "stop for good yes, at "+view.Moment(start.Add(time.Minute), now()), "roll back yes", "old-1 healthy 77 OutOfCPU - -",
 		"stopped 3 revisions for good, and 2 of those then recovered unaided").stdout)
 	want := []dryRunSum{{Namespace: ns, Steer: 1, Stop: 3, RollBack: 1, ForGood: 3, RecoveredUnaided: 2}}
 	if got := w.history("-A").DryRuns; !slices.Equal(got, want) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -8,24 +9,31 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 )
 
+type versionOptions struct {
+	*env
+	output *output
+}
+
+func newVersionCommand(e *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the plugin's version",
+		Example: e.examples("Print it for a script", "version -o jsonpath={.version}"),
+	}
+	return e.bind(cmd, &versionOptions{env: e, output: e.addOutputFlags(cmd)})
+}
+
+func (*versionOptions) Validate([]string) error { return nil }
+
+func (o *versionOptions) Run(context.Context, []string) error {
+	return o.output.print(versionReport{o.version})
+}
+
 type versionReport struct {
 	Version string `json:"version"`
 }
 
-func (r versionReport) draw(page *screen.Page) { page.Linef("kn-revision-guard %s", r.Version) }
-
-func (p *plugin) versionCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "version",
-		Short:             "Print the plugin's version",
-		Example:           p.examples("Print it for a script", "version -o json"),
-		Args:              noArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	output := outputFlag(cmd)
-	cmd.RunE = p.run(func(cmd *cobra.Command, _ []string) error { return output.print(cmd, versionReport{p.version}) })
-	return cmd
-}
+func (r versionReport) Draw(page *screen.Page) { page.Linef("kn-revision-guard %s", r.Version) }
 
 func versionOr(linked string) string {
 	if linked != "" {

@@ -22,7 +22,15 @@ import (
 // retryInterval spaces the looks at a cluster that does not answer, and at an InferenceService, which has no watch.
 const retryInterval = 2 * time.Second
 
-func (p *plugin) waitCommand() *cobra.Command {
+type waitOptions struct {
+	*env
+	output          *output
+	stable, timeout time.Duration
+	allowUntested   bool
+}
+
+func newWaitCommand(e *env) *cobra.Command {
+	o := &waitOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "wait NAME",
 		Short: "Wait until a service's newest revision proves good or bad, for a pipeline",
@@ -36,59 +44,52 @@ func (p *plugin) waitCommand() *cobra.Command {
 			"  3    The timeout came first, or the revision is still untested by then\n" +
 			"  130  The wait was interrupted\n\n" +
 			"kn turns each of these but 0 into 1. To keep them, run kn-revision-guard or kubectl revision guard.",
-		Example: p.examples(
+		Example: e.examples(
 			"Right after kubectl apply, or kn service update --no-wait", "wait model",
 			"Ask for two quiet minutes, and give the result to a script", "wait model --stable 2m --timeout 15m -o json",
 			"Each component of a KServe InferenceService", "wait isvc/model",
 			"One revision, even if a newer one appears", "wait revision/model-00007"),
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return usageError(cmd, errors.New("name one service or revision"))
-			}
-			return nil
-		},
-		ValidArgsFunction: p.completeOneName,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: e.completer(revisionAndServiceNames),
 	}
-	output := outputFlag(cmd)
-	stable := cmd.Flags().Duration("stable", 30*time.Second, "How long the revision must be Ready with no counted failure")
-	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "How long to wait in all")
-	allowUntested := cmd.Flags().Bool("allow-untested", false, "Pass a revision that has never had a Ready pod, as with initial-scale 0")
-	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {
-		switch {
-		case *stable < 0:
-			return usageError(cmd, errors.New("--stable cannot be negative"))
-		case *timeout <= 0:
-			return usageError(cmd, errors.New("--timeout must be above zero"))
-		case *timeout <= *stable:
-			warn(cmd, fmt.Sprintf("--timeout %s is no longer than --stable %s, so a new revision cannot pass", *timeout, *stable))
-		}
-		ctx, stop := p.interruptible(cmd.Context())
-		defer stop()
-		w := waiter{plugin: p, cmd: cmd, timeout: *timeout, gate: diagnosis.Gate{Stable: *stable, AllowUntested: *allowUntested}}
-		r, err := w.wait(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		p.warnSoFar(cmd)
-		if err := output.print(cmd, r); err != nil {
-			return err
-		}
-		return r.exit()
-	})
-	return cmd
+	o.output = e.addOutputFlags(cmd)
+	cmd.Flags().DurationVar(&o.stable, "stable", 30*time.Second, "How long the revision must be Ready with no counted failure")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", 10*time.Minute, "How long to wait in all")
+	cmd.Flags().BoolVar(&o.allowUntested, "allow-untested", false, "Pass a revision that has never had a Ready pod, as with initial-scale 0")
+	return e.bind(cmd, o)
 }
 
-func (p *plugin) completeOneName(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+func (o *waitOptions) Validate([]string) error {
+	switch {
+	case o.stable < 0:
+		return errors.New("--stable cannot be negative")
+	case o.timeout <= 0:
+		return errors.New("--timeout must be above zero")
 	}
-	return p.completeRevisions(cmd, nil, prefix, true)
+	return nil
+}
+
+func (o *waitOptions) Run(ctx context.Context, args []string) error {
+	if o.timeout <= o.stable {
+		o.warn(fmt.Sprintf("--timeout %s is no longer than --stable %s, so a new revision cannot pass", o.timeout, o.stable))
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	w := waiter{env: o.env, timeout: o.timeout, gate: diagnosis.Gate{Stable: o.stable, AllowUntested: o.allowUntested}}
+	r, err := w.wait(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	o.warnSoFar()
+	if err := o.output.print(r); err != nil {
+		return err
+	}
+	return r.exit()
 }
 
 // waiter is one run of wait.
 type waiter struct {
-	*plugin
-	cmd     *cobra.Command
+	*env
 	timeout time.Duration
 
 	selection cluster.Selection
@@ -108,14 +109,14 @@ type look struct {
 	service  *servingv1.Service
 	// awaitsKServe is true while the Service is behind its InferenceService.
 	awaitsKServe bool
-	controller   cluster.Liveness
+	guard        cluster.Guard
 	// lost is set if the look may be behind the cluster.
 	lost error
 }
 
 func (w *waiter) wait(ctx context.Context, name string) (waitReport, error) {
 	began := time.Now()
-	w.progress = progress{out: w.cmd.ErrOrStderr()}
+	w.progress = progress{out: w.ErrOut}
 	timed, cancel := context.WithTimeout(ctx, w.timeout)
 	defer cancel()
 
@@ -136,7 +137,7 @@ func (w *waiter) wait(ctx context.Context, name string) (waitReport, error) {
 		return waitReport{}, err
 	}
 	w.noteLimits(w.last)
-	return w.report(ctx, w.last, time.Since(began)), nil
+	return w.report(w.last, time.Since(began)), nil
 }
 
 func (w *waiter) follow(ctx context.Context, name string) error {
@@ -158,7 +159,7 @@ func (w *waiter) follow(ctx context.Context, name string) error {
 	for i, selection := range selections {
 		if i > 0 {
 			w.noteLimits(w.last)
-			w.warnSoFar(w.cmd)
+			w.warnSoFar()
 			w.last = &look{at: w.last.at}
 		}
 		w.selection = selection
@@ -182,7 +183,7 @@ func (w *waiter) followSelection(ctx context.Context) error {
 		default:
 			w.last, l.lost = &l, lost
 			w.noteMode(l.revision)
-			w.warnSoFar(w.cmd)
+			w.warnSoFar()
 		}
 		if w.last.lost != nil || w.last.awaitsKServe {
 			w.last.Again = w.last.at.Add(retryInterval)
@@ -199,7 +200,7 @@ func (w *waiter) look(ctx context.Context) (look, error) {
 	beside.Go(func() { g = w.client.Guard(ctx, w.selection.Namespace) })
 	release, err := w.client.ReadRelease(ctx, w.selection)
 	beside.Wait()
-	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal, awaitsKServe: release.AwaitsKServe, controller: g.Controller}
+	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal, awaitsKServe: release.AwaitsKServe, guard: g}
 	switch {
 	case apierrs.IsNotFound(err):
 		l.Outcome = outcomeDeleted

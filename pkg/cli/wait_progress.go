@@ -10,6 +10,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
@@ -44,7 +45,7 @@ func (p *progress) tell(s step, now time.Time) time.Time {
 		return due
 	}
 	p.last, p.lastAt = s, now
-	fmt.Fprintln(p.out, moment(now, now), failure.Printable(s.text, maxLine))
+	fmt.Fprintln(p.out, view.Moment(now, now), failure.Printable(s.text, maxLine))
 	return now.Add(heartbeat)
 }
 
@@ -73,9 +74,9 @@ func (w *waiter) revisionStep(l *look) step {
 			text += ", and scaled to zero"
 		}
 		if len(l.Causes) > 0 {
-			text += fmt.Sprintf(", after %s (%s)", count(ledger.Total(l.Causes), "failure"), failure.Lead(l.Causes))
+			text += fmt.Sprintf(", after %s (%s)", view.Count(ledger.Total(l.Causes), "failure"), failure.Lead(l.Causes))
 		}
-		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, moment(l.CalmSince.Add(w.gate.Stable), l.at))}
+		return step{"ready", fmt.Sprintf("%s. It passes at %s, unless a pod fails", text, view.Moment(l.CalmSince.Add(w.gate.Stable), l.at))}
 	case l.Obstacle == diagnosis.ObstacleUntested:
 		return step{"untested", "is untested, and cannot pass until a request starts a pod that turns Ready (see --allow-untested)"}
 	case l.Obstacle == diagnosis.ObstacleWaking && slices.ContainsFunc(r.Snapshot.Pods.Live, func(p ledger.LivePod) bool { return p.WasReady }):

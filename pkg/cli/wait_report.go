@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
@@ -65,14 +65,14 @@ type waitReport struct {
 	now, more string
 }
 
-func (w *waiter) report(ctx context.Context, l *look, waited time.Duration) waitReport {
+func (w *waiter) report(l *look, waited time.Duration) waitReport {
 	r := waitReport{
 		Result: l.Outcome, Namespace: w.selection.Namespace, Service: w.selection.Service, subject: "service " + w.selection.Service,
-		SawReadyPod: l.Served, StableSince: toSecond(l.CalmSince), WaitedSeconds: int64(waited.Round(time.Second).Seconds()),
+		SawReadyPod: l.Served, StableSince: view.ToSecond(l.CalmSince), WaitedSeconds: int64(waited.Round(time.Second).Seconds()),
 	}
 	switch {
 	case l.revision != nil:
-		w.describe(ctx, &r, l)
+		w.describe(&r, l)
 	case r.Service == "":
 		r.Revision = w.selection.Revisions[0].Name
 	case l.awaitsKServe && l.refusal != "":
@@ -101,7 +101,7 @@ func (w *waiter) report(ctx context.Context, l *look, waited time.Duration) wait
 }
 
 // describe fills in what is known of the revision: the cause and the fix, unless it passed.
-func (w *waiter) describe(ctx context.Context, r *waitReport, l *look) {
+func (w *waiter) describe(r *waitReport, l *look) {
 	rev, record := l.revision, l.revision.Hold
 	r.Revision, r.Service = rev.Revision.Name, rev.Revision.Labels[serving.ServiceLabelKey]
 	r.State, r.ReadyPods, r.Failures = rev.State, rev.ReadyPods(), ledger.Total(l.Causes)
@@ -117,18 +117,18 @@ func (w *waiter) describe(ctx context.Context, r *waitReport, l *look) {
 		r.Reason = ready.Reason
 	}
 	if record != nil {
-		r.Next = w.next(ctx, rev, l.controller)
+		r.Next = view.Next(rev, l.guard, w.name)
 	}
 	if l.Outcome == diagnosis.OutcomeRolledBack {
 		r.RolledBackTo = rev.RolledBackTo()
 	}
 
 	causes := l.Causes
-	knativeMessage, knativeHint, _ := knativeVerdict(rev)
+	knativeMessage, knativeHint, _ := view.KnativeVerdict(rev)
 	switch waiting := longestWait(rev); {
 	case l.Obstacle == diagnosis.ObstacleUntested && len(causes) == 0:
 		r.Message = "It is at zero, and no pod of it is known to have been Ready. With an initial scale of 0, Knative calls a revision Ready without running it"
-		r.Hint = "Send it a request during the wait, or deploy with the annotation " + autoscaling.InitialScaleAnnotationKey + "=1 on " + templateOf(rev) + ". " +
+		r.Hint = "Send it a request during the wait, or deploy with the annotation " + autoscaling.InitialScaleAnnotationKey + "=1 on " + view.TemplateOf(rev) + ". " +
 			"To pass it with no pod, add --allow-untested"
 	case rev.Cause != "":
 		r.Cause, r.Blame, r.Message, r.Hint = rev.Cause, failure.Blame(rev.Blame), rev.Message, rev.Fix
@@ -195,7 +195,7 @@ func (r waitReport) headline() string {
 	return r.predicate
 }
 
-func (r waitReport) draw(page *screen.Page) {
+func (r waitReport) Draw(page *screen.Page) {
 	style := screen.Red
 	if r.Result == diagnosis.OutcomeStable {
 		style = screen.Green
@@ -203,19 +203,15 @@ func (r waitReport) draw(page *screen.Page) {
 	subject := capitalized(r.subject)
 	page.Line(screen.Cell{Text: subject + " in namespace " + r.Namespace + " ", Style: screen.Bold}, screen.Cell{Text: r.headline(), Style: style})
 
-	var rows [][]screen.Cell
-	for _, field := range [][]string{
-		{"What:", r.Message}, {"Blame:", blames[r.Blame]}, {"Fix:", r.Hint}, {"Next:", r.Next}, {"Now:", r.now}, {"More:", r.more},
-	} {
-		said := field[1] == subject+" "+r.predicate || field[0] == "What:" && field[1] == r.now
-		if field[1] != "" && !said {
-			rows = append(rows, screen.Cells(field...))
-		}
+	what := r.Message
+	if what == subject+" "+r.predicate || what == r.now {
+		what = ""
 	}
-	if len(rows) > 0 {
-		page.Line()
-		page.Table(indent, rows)
-	}
+	block := view.NewBlock(what, r.Blame, r.Hint)
+	block.Add("Next", r.Next)
+	block.Add("Now", r.now)
+	block.Add("More", r.more)
+	block.Draw(page)
 }
 
 // exit repeats the headline, so that a log has it when a script has taken the result.

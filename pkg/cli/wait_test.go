@@ -136,7 +136,7 @@ func TestWaitDoesNotTakeAStalledWatchForCalm(t *testing.T) {
 	}
 	var late atomic.Int64
 	w.clock = func() time.Time { return now().Add(time.Duration(late.Load())) }
-	cmd := (&plugin{connect: w.connect}).command([]string{"kn-revision-guard", "wait", "app", "--kubeconfig", os.DevNull, "-n", ns, "--stable", "1s", "--allow-untested"})
+	cmd := newRootCommand(&env{connect: w.connect}, []string{"kn-revision-guard", "wait", "app", "--kubeconfig", os.DevNull, "-n", ns, "--stable", "1s", "--allow-untested"})
 	ctx, interrupt := context.WithCancel(cmd.Context())
 	defer interrupt()
 	cmd.SetOut(io.Discard)
@@ -162,7 +162,7 @@ func (f onWrite) Write(text []byte) (int, error) {
 func TestWaitRefusesWhatItCannotJudge(t *testing.T) {
 	w := newWorld(t)
 	w.deployed(readyAtZero)
-	w.run("wait").fails("name one service or revision")
+	w.run("wait").fails("accepts 1 arg(s), received 0")
 	w.run("wait", "nosuch").fails(`no revision or service named "nosuch"`)
 	w.run("wait", "app", "--stable", "-1s").fails("--stable cannot be negative")
 	w.run("wait", "app", "--timeout", "0").fails("--timeout must be above zero")

@@ -16,10 +16,9 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
-	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
-	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
 type whyReport struct {
@@ -46,7 +45,7 @@ type story struct {
 	Timeline    []timelineEntry         `json:"timeline"`
 	Actions     []guard.Action          `json:"actions"`
 	Waiting     []waitingPods           `json:"waiting"`
-	Settings    []setting               `json:"settings"`
+	Settings    []view.Setting          `json:"settings"`
 	Problems    []string                `json:"problems"`
 	Quarantines []*diagnosis.Quarantine `json:"quarantines,omitempty"`
 	LastDay     *lastDay                `json:"lastDay,omitempty"`
@@ -57,7 +56,7 @@ type story struct {
 	// Debug says how to look into it, where a stop has removed its pods.
 	Debug string `json:"debug,omitempty"`
 
-	lastOutput
+	view.LastOutput
 
 	// traffic is told with a service's first story.
 	traffic []diagnosis.Traffic
@@ -83,62 +82,66 @@ type waitingPods struct {
 	Hint   string    `json:"hint"`
 }
 
-func (p *plugin) whyCommand() *cobra.Command {
+type whyOptions struct {
+	*env
+	output *output
+}
+
+func newWhyCommand(e *env) *cobra.Command {
+	o := &whyOptions{env: e}
 	cmd := &cobra.Command{
 		Use:   "why NAME",
 		Short: "Tell what failed in a revision or a service, whose fault it is, and the fix",
 		Long: "Tell what failed in a revision or a service, whose fault it is, what the guard did, and the fix.\n\n" +
 			"For a service it tells of the newest revision, and of every other that has trouble.",
-		Example: p.examples(
+		Example: e.examples(
 			"A service", "why model -n serving",
 			"Each component of a KServe InferenceService", "why isvc/model",
 			"One revision, for a script", "why model-00001 -o json",
 			"A service that has the name of a revision", "why ksvc/model-00001"),
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return usageError(cmd, errors.New("name one revision or service"))
-			}
-			return nil
-		},
-		ValidArgsFunction: p.completeOneName,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: e.completer(revisionAndServiceNames),
 	}
-	output := outputFlag(cmd)
-	showOutput := showOutputFlag(cmd, output)
-	cmd.RunE = p.run(func(cmd *cobra.Command, args []string) error {
-		r, err := p.why(cmd.Context(), args[0], showOutput())
-		if err != nil {
-			return err
-		}
-		return output.print(cmd, r)
-	})
-	return cmd
+	o.output = e.addOutputFlags(cmd)
+	o.output.addShowOutputFlag(cmd)
+	return e.bind(cmd, o)
 }
 
-func (p *plugin) why(ctx context.Context, name string, showOutput bool) (whyReport, error) {
-	namespace, err := p.open()
+func (*whyOptions) Validate([]string) error { return nil }
+
+func (o *whyOptions) Run(ctx context.Context, args []string) error {
+	r, err := o.why(ctx, args[0], o.output.showLogs)
+	if err != nil {
+		return err
+	}
+	return o.output.print(r)
+}
+
+func (o *whyOptions) why(ctx context.Context, name string, showOutput bool) (whyReport, error) {
+	namespace, err := o.open()
 	if err != nil {
 		return whyReport{}, err
 	}
-	targets, err := p.client.Expand(ctx, namespace, name)
+	targets, err := o.client.Expand(ctx, namespace, name)
 	if err != nil {
 		return whyReport{}, err
 	}
-	r := whyReport{Traffic: []diagnosis.Traffic{}, plugin: p.name, target: name}
+	r := whyReport{Traffic: []diagnosis.Traffic{}, plugin: o.name, target: name}
 	for _, target := range targets {
-		if err := p.addStories(ctx, &r, namespace, target, showOutput); err != nil {
+		if err := o.addStories(ctx, &r, namespace, target, showOutput); err != nil {
 			return whyReport{}, err
 		}
 	}
-	r.now = p.client.Now()
+	r.now = o.client.Now()
 	return r, nil
 }
 
 // addStories adds those of one revision or service.
-func (p *plugin) addStories(ctx context.Context, r *whyReport, namespace, name string, showOutput bool) error {
-	selection, err := p.client.Find(ctx, namespace, name)
+func (o *whyOptions) addStories(ctx context.Context, r *whyReport, namespace, name string, showOutput bool) error {
+	selection, err := o.client.Find(ctx, namespace, name)
 	if errors.As(err, new(cluster.NoRevisionError)) {
-		if deleted := p.client.Deleted(ctx, selection, namespace, name); len(deleted) > 0 {
-			err = fmt.Errorf("revision %s is deleted; run: %s history %s -n %s", deleted[len(deleted)-1].Revision.Name, p.name, name, namespace)
+		if deleted := o.client.Deleted(ctx, selection, namespace, name); len(deleted) > 0 {
+			err = fmt.Errorf("revision %s is deleted; run: %s history %s -n %s", deleted[len(deleted)-1].Revision.Name, o.name, name, namespace)
 		}
 	}
 	if err != nil {
@@ -148,31 +151,31 @@ func (p *plugin) addStories(ctx context.Context, r *whyReport, namespace, name s
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
 	})
 
-	g := p.client.Guard(ctx, namespace)
+	g := o.client.Guard(ctx, namespace)
 	r.Controller = g.Controller
 	// The traffic may be with a sibling, or could go to one. The selected revisions come first.
-	family := p.client.Diagnose(g, p.client.Survey(ctx, selection.Family()))
+	family := o.client.Diagnose(g, o.client.Survey(ctx, selection.Family()))
 	revisions := family[:len(selection.Revisions)]
 	traffic := diagnosis.TrafficOf(family)
 	r.Traffic = append(r.Traffic, traffic...)
 	for i := range revisions {
 		rev := &revisions[i]
 		if !rev.Published && rev.Cause == failure.NodesCordoned {
-			if cordoned := p.client.Cordoned(ctx); len(cordoned) > 0 {
+			if cordoned := o.client.Cordoned(ctx); len(cordoned) > 0 {
 				rev.Fix += ". " + failure.CordonedNodes(cordoned)
 			}
 		}
-		s := p.storyOf(ctx, rev, g)
+		s := o.storyOf(rev, g)
 		s.addLastWords(rev, showOutput)
 		if i == 0 {
-			s.traffic, s.Problems = traffic, append(s.Problems, p.client.Misplaced(ctx, namespace, s.Service)...)
+			s.traffic, s.Problems = traffic, append(s.Problems, o.client.Misplaced(ctx, namespace, s.Service)...)
 		}
 		if i > 0 && s.State == guard.StateHealthy && len(s.Waiting) == 0 {
 			if r.untold++; s.LastDay != nil {
 				r.untoldFailed++
 			}
 		} else {
-			s.Quarantines = p.quarantinesBehind(ctx, slices.Concat(rev.Causes, rev.Uncounted()))
+			s.Quarantines = o.quarantinesBehind(ctx, slices.Concat(rev.Causes, rev.Uncounted()))
 			s.Would = rev.Would(s.Quarantines)
 			r.Items = append(r.Items, s)
 		}
@@ -180,19 +183,19 @@ func (p *plugin) addStories(ctx context.Context, r *whyReport, namespace, name s
 	return nil
 }
 
-func (p *plugin) storyOf(ctx context.Context, r *diagnosis.Revision, g cluster.Guard) story {
+func (o *whyOptions) storyOf(r *diagnosis.Revision, g cluster.Guard) story {
 	s := story{
 		revisionStatus: statusOf(r, nil),
-		Message:        strings.ReplaceAll(r.Message, knName, p.name),
+		Message:        strings.ReplaceAll(r.Message, knName, o.name),
 		Hint:           r.Fix,
-		Next:           p.next(ctx, r, g.Controller),
-		Debug:          p.debugAdvice(r, g.Controller),
+		Next:           view.Next(r, g, o.name),
+		Debug:          o.debugAdvice(r, g.Controller),
 		Timeline:       timelineOf(r.Causes, r.Uncounted()),
 		Actions:        r.ActionsSince(time.Time{}),
 		Waiting:        waitingOf(r.Pods),
 		GatedPods:      r.GatedPods(),
-		Settings:       settingsOf(r.Snapshot.Settings, g.SettingsRead),
-		LastDay:        lastDayOf(r, p.client.Now()),
+		Settings:       view.Settings(r.Snapshot.Settings),
+		LastDay:        lastDayOf(r, o.client.Now()),
 		Problems:       []string{},
 		otherHints:     otherHints(r),
 		ready:          r.Revision.Status.GetCondition(apis.ConditionReady),
@@ -205,40 +208,18 @@ func (p *plugin) storyOf(ctx context.Context, r *diagnosis.Revision, g cluster.G
 
 // addLastWords adds what a container wrote last, and Knative's own verdict where the guard has none.
 func (s *story) addLastWords(r *diagnosis.Revision, showOutput bool) {
-	message, hint, output := knativeVerdict(r)
+	message, hint, output := view.KnativeVerdict(r)
 	if s.Message == "" && message != "" {
 		s.Message, s.Hint = message, hint
 	}
 	if s.Message != "" {
-		s.lastOutput = lastOutputOf(cmp.Or(r.Snapshot.Pods.Output, output), showOutput)
+		s.LastOutput = view.NewLastOutput(cmp.Or(r.Snapshot.Pods.Output, output), showOutput)
 	}
-}
-
-// knativeVerdict has no message unless the revision's Ready condition names a cause.
-func knativeVerdict(r *diagnosis.Revision) (message, hint string, output *failure.Output) {
-	ready := r.Revision.Status.GetCondition(apis.ConditionReady)
-	if !ready.IsFalse() {
-		return "", "", nil
-	}
-	verdict, pods := failure.InspectCondition(r.Revision.Name, ready.Reason, ready.Message), r.PodsLeft()
-	if !verdict.Explained() {
-		return "", "", verdict.Output
-	}
-	pods.Gone = len(r.Pods) == 0
-	return verdict.Describe(), verdict.Hint(pods), verdict.Output
-}
-
-// templateOf says where an annotation for the next revision goes.
-func templateOf(r *diagnosis.Revision) string {
-	if diagnosis.OfKServe(r.Revision) {
-		return "the InferenceService"
-	}
-	return "the template"
 }
 
 // debugAdvice says how to look into a revision whose pods a stop has removed.
-func (p *plugin) debugAdvice(r *diagnosis.Revision, controller cluster.Liveness) string {
-	keepPods := "the annotation " + guard.AnnotationPrefix + "mode=dry-run on " + templateOf(r)
+func (o *whyOptions) debugAdvice(r *diagnosis.Revision, controller cluster.Liveness) string {
+	keepPods := "the annotation " + guard.AnnotationPrefix + "mode=dry-run on " + view.TemplateOf(r)
 	name, namespace := r.Revision.Name, r.Revision.Namespace
 	switch {
 	case !r.PodsLeft().Gone:
@@ -250,7 +231,7 @@ func (p *plugin) debugAdvice(r *diagnosis.Revision, controller cluster.Liveness)
 		// A plain release needs the controller.
 		return "To get a pod and keep it, deploy with " + keepPods
 	}
-	return fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. To keep one, deploy with %s", p.name, name, namespace, keepPods)
+	return fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. To keep one, deploy with %s", o.name, name, namespace, keepPods)
 }
 
 // otherHints returns the fix for each cause behind the lead.
@@ -263,40 +244,10 @@ func otherHints(r *diagnosis.Revision) (hints []string) {
 	}
 }
 
-// withoutForce is the advice for one who may not release a revision with no controller.
-const withoutForce = "ask whoever runs the cluster to start it, or deploy a new revision. You lack the rights to release one without the controller"
-
-// next is the verdict's, unless the user must know something else first.
-func (p *plugin) next(ctx context.Context, r *diagnosis.Revision, controller cluster.Liveness) string {
-	switch mode := r.Snapshot.Settings.Mode; {
-	case r.State == guard.StateHealthy && r.Snapshot.Traffic.Bypassed && r.Snapshot.Failed:
-		return "The traffic stays with an older revision until this one has a Ready pod"
-	case r.State == guard.StateHealthy:
-		return ""
-	case r.State != guard.StateFailing && controller == cluster.NotRunning && r.DrawsTraffic():
-		return "Nothing, while no controller runs. " + report.GoForward
-	case r.State != guard.StateFailing && controller == cluster.NotRunning && !p.client.MayForce(ctx, r.Revision.Namespace):
-		return "Nothing, while no controller runs: " + withoutForce
-	case r.State != guard.StateFailing && controller == cluster.NotRunning:
-		return fmt.Sprintf("Nothing, while no controller runs. To hand it back, run: %s release %s -n %s --force", p.name, r.Revision.Name, r.Revision.Namespace)
-	case r.Snapshot.ReleaseAsked:
-		return "A release has been asked for"
-	case r.RolledBackTo() != "" && !r.Snapshot.Traffic.Bypassed && !r.Snapshot.Newest:
-		return "Nothing: it was rolled back to " + r.RolledBackTo() + ", and a newer revision has been deployed since"
-	case controller == cluster.NotRunning:
-		return "Kubernetes keeps trying, and no controller runs to stop it"
-	case r.State != guard.StateFailing, r.Next != "":
-		return strings.ReplaceAll(r.Next, knName, p.name)
-	case mode != config.Enforce && r.Snapshot.Settings.ModeSource() != config.Assumed:
-		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)
-	}
-	return "Kubernetes keeps trying. The guard is not holding it"
-}
-
 func timelineOf(counted, uncounted []guard.Tally) []timelineEntry {
 	timeline := []timelineEntry{}
 	for i, t := range slices.Concat(counted, uncounted) {
-		t.First, t.Last = toSecond(t.First), toSecond(t.Last)
+		t.First, t.Last = view.ToSecond(t.First), view.ToSecond(t.Last)
 		timeline = append(timeline, timelineEntry{Tally: t, Counted: i < len(counted)})
 	}
 	slices.SortStableFunc(timeline, func(a, b timelineEntry) int { return cmp.Or(a.First.Compare(b.First), a.Last.Compare(b.Last)) })
@@ -315,7 +266,7 @@ func waitingOf(pods []diagnosis.Pod) []waitingPods {
 			continue
 		}
 		groups = append(groups, waitingPods{
-			Stage: wait.Stage, Count: 1, Pod: pod.Name, Node: pod.Node, Since: toSecond(wait.Since), Detail: wait.Detail, Hint: wait.Hint(),
+			Stage: wait.Stage, Count: 1, Pod: pod.Name, Node: pod.Node, Since: view.ToSecond(wait.Since), Detail: wait.Detail, Hint: wait.Hint(),
 		})
 	}
 	return groups

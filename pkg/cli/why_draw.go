@@ -9,24 +9,15 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
 const (
-	indent = "  "
 	// maxRows keeps the fix on the screen, however many nodes and retries there were.
 	maxRows = 20
 )
 
-var blames = map[failure.Blame]string{
-	failure.BlameWorkload: "The workload: the service's owner can fix it",
-	failure.BlameNode:     "The node: whoever runs the cluster can fix it",
-	failure.BlameCluster:  "The cluster: it lacks room for the pods or refuses them, or a service that they need is down",
-	failure.BlameUnknown:  "Not known: it may be the workload, or something that it needs",
-	failure.BlameNone:     "Nobody",
-}
-
-func (r whyReport) draw(page *screen.Page) {
+func (r whyReport) Draw(page *screen.Page) {
 	for i := range r.Items {
 		if i > 0 {
 			page.Line()
@@ -35,20 +26,20 @@ func (r whyReport) draw(page *screen.Page) {
 		rows := append(s.verdict(r.plugin, r.now), trafficRows(s.traffic)...)
 		page.Line(s.headline()...)
 		page.Line()
-		page.Table(indent, rows)
-		s.drawOutput(page, s.Name)
+		page.Table(view.Indent, rows)
+		s.DrawOutput(page, s.Name)
 		s.drawTimeline(page, r.now)
 		s.drawActions(page, r.now)
 		s.drawWaiting(page, r.now)
 		page.Heading("Settings")
-		drawSettings(page, indent, s.Settings)
+		view.DrawSettings(page, view.Indent, s.Settings)
 		for _, problem := range s.Problems {
-			page.Line(screen.Cell{Text: indent + problem, Style: screen.Yellow})
+			page.Line(screen.Cell{Text: view.Indent + problem, Style: screen.Yellow})
 		}
 	}
 	if r.untold > 0 {
 		page.Line()
-		page.Linef("Not shown: %s with nothing failing.", count(r.untold, "older revision"))
+		page.Linef("Not shown: %s with nothing failing.", view.Count(r.untold, "older revision"))
 	}
 	if first := r.Items[0]; r.untoldFailed > 0 {
 		page.Linef("%d of them had failures in the last day: run %s history %s -n %s --since 24h", r.untoldFailed, r.plugin, r.target, first.Namespace)
@@ -61,44 +52,37 @@ func (s *story) headline() []screen.Cell {
 	case s.State == guard.StateHealthy && (len(s.Waiting) > 0 || !s.ready.IsTrue()):
 		headline = append(headline, screen.Cell{Text: "has no failure that the guard counts", Style: screen.Yellow})
 	case s.State == guard.StateHealthy && s.LastDay != nil:
-		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State), screen.Cell{Text: " now, but had failures in the last day: " + string(s.LastDay.Cause)})
+		headline = append(headline, screen.Cell{Text: "is "}, view.StateCell(s.State), screen.Cell{Text: " now, but had failures in the last day: " + string(s.LastDay.Cause)})
 	case s.Cause == "":
-		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State))
+		headline = append(headline, screen.Cell{Text: "is "}, view.StateCell(s.State))
 	default:
-		headline = append(headline, screen.Cell{Text: "is "}, stateCell(s.State), screen.Cell{Text: ": " + string(s.Cause)})
+		headline = append(headline, screen.Cell{Text: "is "}, view.StateCell(s.State), screen.Cell{Text: ": " + string(s.Cause)})
 	}
 	return headline
 }
 
-func (s *story) verdict(plugin string, now time.Time) (rows [][]screen.Cell) {
-	field := func(label, text string) {
-		if text != "" {
-			rows = append(rows, screen.Cells(label, text))
-		}
-	}
-	field("What:", s.Message)
-	if s.FailuresPerMinute > 0 {
-		field("Rate:", s.rate()+" a minute, lately")
-	}
-	field("Last day:", s.past(plugin, now))
-	field("Blame:", blames[s.Blame])
-	field("Fix:", s.Hint)
+func (s *story) verdict(plugin string, now time.Time) view.Block {
+	block := view.NewBlock(s.Message, s.Blame, s.Hint)
 	for _, hint := range s.otherHints {
-		field("Also:", hint)
+		block.Add("Also", hint)
 	}
 	for _, q := range s.Quarantines {
-		field("Node:", describeQuarantine(q, plugin, now))
+		block.Add("Node", describeQuarantine(q, plugin, now))
 	}
 	if len(s.Would) > 0 {
-		field("Dry run:", "The guard would "+s.would(now))
+		block.Add("Dry run", "The guard would "+s.would(now))
 	}
-	field("Next:", s.Next)
-	field("Debug:", s.Debug)
+	if s.FailuresPerMinute > 0 {
+		block.Add("Rate", s.rate()+" a minute, lately")
+	}
+	block.Add("Last day", s.past(plugin, now))
+	block.Add("Next", s.Next)
+	block.Add("Debug", s.Debug)
 	if s.GatedPods > 0 {
-		field("Gated:", count(s.GatedPods, "new pod")+" waiting at the guard's scheduling gate, on no node")
+		block.Add("Gated", view.Count(s.GatedPods, "new pod")+" waiting at the guard's scheduling gate, on no node")
 	}
-	field("Now:", s.revisionStatus.ready()+" pods Ready; "+s.servingVerdict())
-	return rows
+	block.Add("Now", s.revisionStatus.ready()+" pods Ready; "+s.servingVerdict())
+	return block
 }
 
 func (s *story) servingVerdict() string {
@@ -122,7 +106,7 @@ func (s *story) drawTimeline(page *screen.Page, now time.Time) {
 		if !t.Counted {
 			cause += " (not counted)"
 		}
-		rows = append(rows, screen.Cells(moment(t.First, now), moment(t.Last, now), strconv.Itoa(int(t.Count)), cause, t.Node, t.Detail))
+		rows = append(rows, screen.Cells(view.Moment(t.First, now), view.Moment(t.Last, now), strconv.Itoa(int(t.Count)), cause, t.Node, t.Detail))
 	}
 	drawLatest(page, "Failures", screen.Cells("FIRST", "LAST", "COUNT", "CAUSE", "NODE", "DETAIL"), rows)
 }
@@ -133,7 +117,7 @@ func (s *story) drawActions(page *screen.Page, now time.Time) {
 		if a.Count > 1 {
 			a.Detail += fmt.Sprintf(" (%d times)", a.Count)
 		}
-		rows = append(rows, screen.Cells(moment(a.Time, now), a.Reason, a.Detail))
+		rows = append(rows, screen.Cells(view.Moment(a.Time, now), a.Reason, a.Detail))
 	}
 	drawLatest(page, "What the guard did", screen.Cells("TIME", "STEP", "DETAIL"), rows)
 }
@@ -147,7 +131,7 @@ func drawLatest(page *screen.Page, heading string, columns []screen.Cell, rows [
 		rows = rows[len(rows)-maxRows:]
 	}
 	page.Heading(heading)
-	page.Table(indent, append([][]screen.Cell{columns}, rows...))
+	page.Table(view.Indent, append([][]screen.Cell{columns}, rows...))
 }
 
 func (s *story) drawWaiting(page *screen.Page, now time.Time) {
@@ -163,8 +147,8 @@ func (s *story) drawWaiting(page *screen.Page, now time.Time) {
 		if w.Count > 1 {
 			who += fmt.Sprintf(" and %d more", w.Count-1)
 		}
-		page.Line(screen.Cell{Text: indent + string(w.Stage), Style: screen.Yellow},
+		page.Line(screen.Cell{Text: view.Indent + string(w.Stage), Style: screen.Yellow},
 			screen.Cell{Text: fmt.Sprintf(" for %s: %s", duration.HumanDuration(now.Sub(w.Since)), who)})
-		page.Table(indent+indent, [][]screen.Cell{screen.Cells("What:", w.Detail), screen.Cells("Fix:", w.Hint)})
+		page.Table(view.Indent+view.Indent, [][]screen.Cell{screen.Cells("What:", w.Detail), screen.Cells("Fix:", w.Hint)})
 	}
 }

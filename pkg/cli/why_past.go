@@ -7,6 +7,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/history"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -29,8 +30,8 @@ func lastDayOf(r *diagnosis.Revision, now time.Time) *lastDay {
 	}
 	return &lastDay{
 		Failures: ledger.Total(tallies), Cause: failure.Lead(tallies), Message: failure.Describe(tallies),
-		First: toSecond(slices.MinFunc(tallies, func(a, b guard.Tally) int { return a.First.Compare(b.First) }).First),
-		Last:  toSecond(slices.MaxFunc(tallies, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) }).Last),
+		First: view.ToSecond(slices.MinFunc(tallies, func(a, b guard.Tally) int { return a.First.Compare(b.First) }).First),
+		Last:  view.ToSecond(slices.MaxFunc(tallies, func(a, b guard.Tally) int { return a.Last.Compare(b.Last) }).Last),
 	}
 }
 
@@ -41,5 +42,5 @@ func (s *story) past(plugin string, now time.Time) string {
 		return ""
 	}
 	return fmt.Sprintf("%s, the last at %s: %s. For all of it, run: %s history %s -n %s --since 24h",
-		count(day.Failures, "failure"), moment(day.Last, now), day.Message, plugin, s.Name, s.Namespace)
+		view.Count(day.Failures, "failure"), view.Moment(day.Last, now), day.Message, plugin, s.Name, s.Namespace)
 }

@@ -54,7 +54,7 @@ func TestWhyTakesAServiceOrARevision(t *testing.T) {
 	w.run("why", "revision/app").fails(`no revision named "app" in namespace demo`)
 	w.run("why", "a,b").fails(`no revision or service named "a,b"`)
 	w.run("why", "demo/app").fails("the namespace with -n")
-	w.run("why").fails("name one revision or service; see kn revision guard why --help")
+	w.run("why").fails("accepts 1 arg(s), received 0; see kn revision guard why --help")
 }
 
 func TestWhyExplainsPodsThatWait(t *testing.T) {

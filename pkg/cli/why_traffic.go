@@ -6,6 +6,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
 // trafficRows tell where the requests go, and how to move those that fail.
@@ -61,5 +62,5 @@ func describeShare(t diagnosis.Target) string {
 	case *t.ReadyPods == 0:
 		return share + " (scaled to zero)"
 	}
-	return share + " (" + count(*t.ReadyPods, "Ready pod") + ")"
+	return share + " (" + view.Count(*t.ReadyPods, "Ready pod") + ")"
 }

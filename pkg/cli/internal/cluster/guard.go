@@ -36,6 +36,8 @@ type Guard struct {
 	Settings     config.Settings
 	SettingsRead bool
 	Namespaces   Namespaces
+	// MayForce is true if no controller runs, and the user can release without one.
+	MayForce bool
 }
 
 // Guard reads it for a namespace, or for all, and warns if no controller runs.
@@ -43,6 +45,7 @@ func (c *Client) Guard(ctx context.Context, namespace string) (g Guard) {
 	var evidence string
 	if g.Controller, evidence = c.Controller(ctx); g.Controller == NotRunning {
 		c.Note("no Revision Guard controller is running (%s): no storm will be stopped, and no hold retried or released", evidence)
+		g.MayForce = c.MayForce(ctx, namespace)
 	}
 	if g.Settings, g.SettingsRead = c.Settings(ctx); !g.SettingsRead {
 		g.Settings = g.Settings.Unread(config.FromConfigMap)
@@ -59,6 +62,10 @@ func (c *Client) Diagnose(g Guard, subjects []diagnosis.Subject) []diagnosis.Rev
 		s.Namespace = g.Namespaces.Of(s.Revision.Namespace)
 		s.Watched = s.Watched && (g.Controller == Running || g.Controller == Unknown && s.Health != nil)
 		revisions[i] = diagnosis.Diagnose(s, g.Settings, c.Now())
+		if settings := &revisions[i].Snapshot.Settings; !g.SettingsRead {
+			// The ConfigMap's mode may be weaker than an annotation's.
+			*settings = settings.Unread(config.FromConfigMap)
+		}
 	}
 	return revisions
 }

@@ -6,8 +6,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"text/tabwriter"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -26,8 +27,6 @@ const (
 	Yellow Style = "33"
 )
 
-const columnGap = 3
-
 // Cell is text in a style.
 type Cell struct {
 	Text  string
@@ -45,6 +44,13 @@ func Cells(texts ...string) []Cell {
 
 // Page collects output, so that there is one write and one error to check.
 type Page struct {
+	// Program is the plugin's name, for the commands that a page suggests.
+	Program string
+	// Now is the time by the cluster's clock.
+	Now time.Time
+	// Wide and NoHeaders are kubectl's -o wide and --no-headers.
+	Wide, NoHeaders bool
+
 	out    io.Writer
 	colour bool
 	text   strings.Builder
@@ -76,7 +82,7 @@ func (p *Page) Heading(text string) {
 
 // Table adds rows in columns, with a dash for each empty cell.
 func (p *Page) Table(indent string, rows [][]Cell) {
-	columns := tabwriter.NewWriter(&p.text, 0, 0, columnGap, ' ', 0)
+	columns := printers.GetNewTabWriter(&p.text)
 	for _, row := range rows {
 		texts := make([]string, len(row))
 		for i, cell := range row {
@@ -85,6 +91,22 @@ func (p *Page) Table(indent string, rows [][]Cell) {
 		fmt.Fprintln(columns, indent+strings.Join(texts, "\t"))
 	}
 	_ = columns.Flush() // A strings.Builder never fails.
+}
+
+// List adds a command's main table, whose first row is the header. It leaves out the columns that
+// have one of the hidden headers.
+func (p *Page) List(rows [][]Cell, hidden ...string) {
+	for column, header := range slices.Backward(slices.Clone(rows[0])) {
+		if slices.Contains(hidden, header.Text) {
+			for i := range rows {
+				rows[i] = slices.Delete(rows[i], column, column+1)
+			}
+		}
+	}
+	if p.NoHeaders {
+		rows = rows[1:]
+	}
+	p.Table("", rows)
 }
 
 // styled gives plain text a sequence too, and all of one length, since tabwriter counts them as text.
