@@ -44,7 +44,7 @@ func ending(p *corev1.Pod) Failure {
 	if Rejection(f.Cause) && (everStarted(p) || rejectedLate(p) && !AfterAdmission(f.Variant)) {
 		return readmission(f)
 	}
-	f.ByNode = Rejection(f.Cause) && (f.Cause != NodeAdmissionFailed || v.unprovoked)
+	f.NodeRejected = Rejection(f.Cause) && (f.Cause != NodeAdmissionFailed || v.unprovoked)
 	return f
 }
 
@@ -75,7 +75,7 @@ func readmission(f Failure) Failure {
 	if f.Cause != NodeAdmissionFailed {
 		reason = string(f.Cause)
 	}
-	f.Cause, f.Variant, f.Detail, f.ByNode = Disrupted, nodeRestarted, restartedDetail+" and refused it with "+reason, false
+	f.Cause, f.Variant, f.Detail, f.NodeRejected = Disrupted, nodeRestarted, restartedDetail+" and refused it with "+reason, false
 	return f
 }
 

@@ -52,8 +52,9 @@ type Failure struct {
 	// Variant names the case of the cause, if the evidence shows one.
 	Variant string
 	Effect  Effect
-	// ByNode is what NodeRejected reports. Only Inspect sets it.
-	ByNode bool
+	// NodeRejected marks a kubelet's rejection that no pod can provoke on a healthy node. Only the
+	// pod's own status sets it, never an Event or a container's output.
+	NodeRejected bool
 	// HidesError marks the back-off of a pull, where the status does not say why the pull failed.
 	HidesError bool
 	// StartupSeconds is how long the container's startup probe lets it load.
@@ -72,10 +73,10 @@ type Failure struct {
 	RunStarted time.Time
 }
 
-// NodeRejected reports whether the pod's own status shows a kubelet's rejection for which the node
-// is to blame, and which no pod can provoke on a sound node. Events and container output never
-// make it true.
-func (f Failure) NodeRejected() bool { return f.ByNode }
+// Tally counts the failure once.
+func (f Failure) Tally() guard.Tally {
+	return guard.Tally{Cause: f.Cause, Variant: f.Variant, Node: f.Node, Count: 1, First: f.At, Last: f.At, Detail: f.Detail}
+}
 
 // Vague reports whether the pod's Events are worth a request, to make the failure more precise.
 func (f Failure) Vague() bool { return Vague(f.Cause) || f.HidesError }

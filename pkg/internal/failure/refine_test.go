@@ -95,7 +95,7 @@ func TestRefine(t *testing.T) {
 			if got := brief([]Failure{after})[0]; got != test.want {
 				t.Errorf("Refine() = %s, want %s", got, test.want)
 			}
-			after.Cause, after.Variant, after.Detail, after.ByNode = before.Cause, before.Variant, before.Detail, before.ByNode
+			after.Cause, after.Variant, after.Detail, after.NodeRejected = before.Cause, before.Variant, before.Detail, before.NodeRejected
 			if diff := cmp.Diff(before, after); diff != "" {
 				t.Errorf("more than the cause and detail changed:\n%s", diff)
 			}

@@ -40,7 +40,7 @@ func TestNodeRejected(t *testing.T) {
 		{"what a container says of its node", pod(container(app, 1, backOff(), saying("inotify watch limit reached", exited("Error", 1, 20)))), false},
 	}
 	for _, test := range tests {
-		if got := Inspect(test.pod).Failures[0].NodeRejected(); got != test.want {
+		if got := Inspect(test.pod).Failures[0].NodeRejected; got != test.want {
 			t.Errorf("%s: NodeRejected() = %t", test.name, got)
 		}
 	}
@@ -48,7 +48,7 @@ func TestNodeRejected(t *testing.T) {
 
 func TestAnEventIsNoEvidenceAgainstANode(t *testing.T) {
 	f := Refine(Inspect(pod(failed("", ""))).Failures[0], []corev1.Event{event("OutOfcpu", noCPU, "", 1)})
-	if f.Cause != OutOfCPU || f.NodeRejected() {
+	if f.Cause != OutOfCPU || f.NodeRejected {
 		t.Errorf("Refine() = %+v, want OutOfCPU that is no evidence", f)
 	}
 }

@@ -56,8 +56,8 @@ func (l *Ledger) blameNode(t guard.Tally) time.Time {
 	return t.First
 }
 
-// Recall takes in the nodes that stored failures blame, since their pods may be gone.
-func (l *Ledger) Recall(stored []guard.Tally) {
+// BlameStored takes in the nodes that stored failures blame, since their pods may be gone.
+func (l *Ledger) BlameStored(stored []guard.Tally) {
 	for _, t := range stored {
 		if failure.BlameOf(t) == failure.BlameNode {
 			l.blameNode(t)
@@ -65,9 +65,9 @@ func (l *Ledger) Recall(stored []guard.Tally) {
 	}
 }
 
-// Suspect blames the nodes on which a hold's pods have ended for no known reason, or for a setting that
+// BlameUnexplained blames the nodes on which a hold's pods have ended for no known reason, or for a setting that
 // another kubelet may allow. Such a node is also the emptiest, and every retry would go there.
-func (l *Ledger) Suspect(causes []guard.Tally) {
+func (l *Ledger) BlameUnexplained(causes []guard.Tally) {
 	for _, t := range causes {
 		if failure.BlameOf(t) == failure.BlameUnknown && failure.EffectOfTally(t) == failure.Ends || t.Cause == failure.PodSpecRejected {
 			l.blameNode(t)

@@ -53,7 +53,7 @@ func TestBlameAndForgiveness(t *testing.T) {
 			admit(l, "c", seen(13))
 		}, 14, 1, 0, "n1"},
 		"a stored failure blames its node": {func(l *Ledger) {
-			l.Recall([]guard.Tally{{Cause: failure.OutOfCPU, Node: "n2", First: at(5), Last: at(5)}})
+			l.BlameStored([]guard.Tally{{Cause: failure.OutOfCPU, Node: "n2", First: at(5), Last: at(5)}})
 		}, 12, 1, 0, "n1n2"},
 		"a pod counts as made when its gate opens": {func(l *Ledger) {
 			l.Observe(pending("b"), seen(5))

@@ -21,7 +21,7 @@ func (l *Ledger) hung(sum *Summary, now time.Time, settings config.Settings) (hu
 	since := sum.LastServed()
 	for _, pod := range l.live {
 		exited := slices.ContainsFunc(pod.exits, func(e lastExit) bool { return e.at.After(Latest(l.stable, pod.turnedReady)) })
-		if !pod.unreadySince.IsZero() && !pod.Deleting && !exited && (l.Sound == nil || l.Sound(pod.Node)) {
+		if !pod.unreadySince.IsZero() && !pod.Deleting && !exited && (l.NodeReady == nil || l.NodeReady(pod.Node)) {
 			hung, since = append(hung, guard.Tally{Cause: failure.ReadinessLost, Node: pod.Node, Count: 1}), Latest(since, pod.unreadySince)
 		}
 	}

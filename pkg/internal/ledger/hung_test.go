@@ -26,7 +26,7 @@ func TestARevisionHasHungOnceNoPodHasBeenReadyForAWhile(t *testing.T) {
 	}
 	mustShow(t, &l, 230, "ReadinessLost ")
 
-	l.Sound = func(string) bool { return false }
+	l.NodeReady = func(string) bool { return false }
 	mustShow(t, &l, 231, "")
 }
 

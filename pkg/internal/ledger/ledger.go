@@ -34,8 +34,8 @@ type Ledger struct {
 	// StoredUntil is the time up to which the revision's history has its failures. Later ones are kept
 	// for it, even once they no longer count.
 	StoredUntil time.Time
-	// Sound reports whether a node is. If it is nil, all are.
-	Sound func(node string) bool
+	// NodeReady reports whether a node is. If it is nil, all are.
+	NodeReady func(node string) bool
 	// Stopped is true while the guard keeps the revision at zero. A pod that leaves then has proved nothing.
 	Stopped bool
 
@@ -65,7 +65,7 @@ type Ledger struct {
 	// deadFailing counts the dead pods with FailsRevision.
 	deadFailing int
 	// vague are the latest failures that Events may make more precise.
-	vague    []Question
+	vague    []VagueFailure
 	refined  []Refinement
 	findings map[types.UID]finding
 }

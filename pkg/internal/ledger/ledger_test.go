@@ -168,13 +168,13 @@ func TestAnAnswerMovesOnlyTheFailureInQuestion(t *testing.T) {
 	l.Observe(crashed("a", 1, 1), seen(1))
 	l.Observe(crashed("a", 2, 2), seen(2))
 	l.Observe(dead("b", failure.OutOfCPU, 2), seen(2))
-	questions := l.Questions()
+	questions := l.VagueFailures()
 	if len(questions) != 2 {
 		t.Fatalf("questions = %v, want one for each exit, and once", questions)
 	}
 	precise := questions[1].Failure
 	precise.Cause = failure.ProbeFailed
-	l.Answer(questions[1], precise)
+	l.Resolve(questions[1], precise)
 	if diff := cmp.Diff(map[guard.Cause]int32{failure.CrashLoop: 1, failure.ProbeFailed: 1, failure.OutOfCPU: 1}, counts(&l, 3)); diff != "" {
 		t.Errorf("counts (-want +got):\n%s", diff)
 	}

@@ -13,8 +13,8 @@ import (
 // maxQuestions bounds the look-ups that a storm can cause.
 const maxQuestions = 20
 
-// Question is a failure that its pod's Events may make more precise.
-type Question struct {
+// VagueFailure is a failure that its pod's Events may make more precise.
+type VagueFailure struct {
 	Pod     string
 	UID     types.UID
 	Failure failure.Failure
@@ -29,7 +29,7 @@ type Refinement struct {
 	From, To guard.Tally
 }
 
-func (l *Ledger) ask(q Question) {
+func (l *Ledger) ask(q VagueFailure) {
 	if q.Failure.Vague() && !slices.Contains(l.vague, q) {
 		l.vague = appendLatest(l.vague, q)
 	}
@@ -57,14 +57,14 @@ func Refine(stored []guard.Tally, refinements []Refinement) []guard.Tally {
 	return slices.DeleteFunc(tallies, func(t guard.Tally) bool { return t.Count == 0 })
 }
 
-// Questions returns the latest questions that have no answer yet.
-func (l *Ledger) Questions() []Question {
+// VagueFailures returns the latest questions that have no answer yet.
+func (l *Ledger) VagueFailures() []VagueFailure {
 	return slices.Clone(l.vague)
 }
 
-// Answer settles a question, and moves its failure if the cause is more precise.
-func (l *Ledger) Answer(q Question, precise failure.Failure) {
-	l.vague = slices.DeleteFunc(l.vague, func(open Question) bool { return open == q })
+// Resolve settles a question, and moves its failure if the cause is more precise.
+func (l *Ledger) Resolve(q VagueFailure, precise failure.Failure) {
+	l.vague = slices.DeleteFunc(l.vague, func(open VagueFailure) bool { return open == q })
 	asked := entry{pod: q.UID, container: q.Failure.Container, exit: q.Failure.Exit}.sameExit
 	if pod, ok := l.live[q.UID]; ok {
 		if i := slices.IndexFunc(pod.exits, func(e lastExit) bool { return asked(e.entry) }); i >= 0 {
@@ -74,9 +74,9 @@ func (l *Ledger) Answer(q Question, precise failure.Failure) {
 	if precise.Cause == q.Failure.Cause {
 		return
 	}
-	moved := TallyOf(precise)
+	moved := precise.Tally()
 	moved.First, moved.Last = q.at, q.at
-	l.refined = appendLatest(l.refined, Refinement{From: TallyOf(q.Failure), To: moved})
+	l.refined = appendLatest(l.refined, Refinement{From: q.Failure.Tally(), To: moved})
 
 	for _, e := range l.unfile(keyOf(q.Failure), asked) {
 		e.cause = precise.Cause

@@ -72,7 +72,7 @@ func (l *Ledger) add(e entry, pod *failure.Pod, f failure.Failure, s Sighting) e
 		l.file(keyOf(f), e, f)
 	}
 	if e.at.After(l.cleared) {
-		l.ask(Question{Pod: pod.Name, UID: pod.UID, Failure: f, at: e.at, asked: s.Now})
+		l.ask(VagueFailure{Pod: pod.Name, UID: pod.UID, Failure: f, at: e.at, asked: s.Now})
 	}
 	return e
 }

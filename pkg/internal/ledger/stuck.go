@@ -89,8 +89,8 @@ func (l *Ledger) lookAt(pod *livePod) time.Time {
 	return time.Time{}
 }
 
-// Suspects returns some of the pods that are due to be examined.
-func (l *Ledger) Suspects(now time.Time, limit int) (pods []*failure.Pod) {
+// OverduePods returns some of the pods that are due to be examined.
+func (l *Ledger) OverduePods(now time.Time, limit int) (pods []*failure.Pod) {
 	for _, pod := range l.live {
 		if at := l.lookAt(pod); !at.IsZero() && !at.After(now) && len(pods) < limit {
 			pods = append(pods, pod.Pod)

@@ -39,7 +39,7 @@ func TestAStuckPodIsShownUntilItMovesOn(t *testing.T) {
 	const missing = "VolumeUnavailable SourceMissing"
 	var l Ledger
 	l.Observe(startingAt(failure.Preparing), seen(0))
-	if sum := mustShow(t, &l, 29, ""); !sum.NextLook.Equal(at(30)) || !sum.Unexamined || len(l.Suspects(at(29), 5)) > 0 || len(l.Suspects(at(30), 5)) != 1 {
+	if sum := mustShow(t, &l, 29, ""); !sum.NextLook.Equal(at(30)) || !sum.Unexamined || len(l.OverduePods(at(29), 5)) > 0 || len(l.OverduePods(at(30), 5)) != 1 {
 		t.Errorf("The first look is at %v", sum.NextLook)
 	}
 	events := said("FailedMount", `secret "a" not found`, 20)
@@ -78,7 +78,7 @@ func TestNeverReadyGoesByTheProgressDeadline(t *testing.T) {
 		t.Errorf("It is judged at %v", sum.NextLook)
 	}
 	mustShow(t, &l, 1800, "NeverReady NoAnswer")
-	if news := l.Examine("a", nil, at(1800)); len(news) != 1 || len(l.Suspects(at(9000), 5)) > 0 {
+	if news := l.Examine("a", nil, at(1800)); len(news) != 1 || len(l.OverduePods(at(9000), 5)) > 0 {
 		t.Errorf("The news are %v, or it stays a suspect", news)
 	}
 	l.Observe(ready("a", 1900), seen(1900))
@@ -103,7 +103,7 @@ func TestABackOffKeepsTheBlameOfItsPull(t *testing.T) {
 
 	var restarted Ledger
 	restarted.Observe(pull(""), listed(100))
-	for _, pod := range restarted.Suspects(at(100), 5) {
+	for _, pod := range restarted.OverduePods(at(100), 5) {
 		restarted.Examine(pod.UID, said("Failed", `Failed to pull image "shop": no space left on device`, 90), at(100))
 	}
 	mustShow(t, &restarted, 100, "ImagePullFailed DiskFull")
@@ -126,16 +126,16 @@ func TestAnExitAfterASandboxChangeCountsOnlyOnceItsEventsAreRead(t *testing.T) {
 	var l Ledger
 	crashes := func() int { return len(l.Summarize(at(50), config.Defaults()).Crashes) }
 	l.Observe(crashed("a", 1, 10), seen(10))
-	q := l.Questions()[0]
+	q := l.VagueFailures()[0]
 	changed := q.Failure
 	changed.Cause = failure.SandboxFailed
-	l.Answer(q, changed)
+	l.Resolve(q, changed)
 
 	if l.Observe(crashed("a", 2, 20), seen(20)); crashes() != 0 {
 		t.Error("The exit could trip the revision before its Events are read")
 	}
-	q = l.Questions()[0]
-	if l.Answer(q, q.Failure); crashes() != 1 {
+	q = l.VagueFailures()[0]
+	if l.Resolve(q, q.Failure); crashes() != 1 {
 		t.Error("A true crash does not count")
 	}
 }

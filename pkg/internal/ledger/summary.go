@@ -41,12 +41,12 @@ type Summary struct {
 	// FailsRevision is true if that is so of any pod, dead or alive.
 	FailsRevision bool
 
-	// VagueSince is when the oldest open Question was asked, or zero.
+	// VagueSince is when the oldest open VagueFailure was asked, or zero.
 	VagueSince time.Time
 	// Refined has the latest answers, oldest first, whether or not their failures still count here.
 	Refined []Refinement
 
-	// NextLook is when a pod is next due to be examined, or zero: see Suspects.
+	// NextLook is when a pod is next due to be examined, or zero: see OverduePods.
 	NextLook time.Time
 	// Unexamined is true if a pod may lack a volume or its sandbox, and its Events have yet to be read.
 	Unexamined bool
@@ -196,7 +196,7 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 			}
 		}
 		if f := l.block(pod, now); f.Cause != "" && settings.Kind(f.Cause) != failure.Benign {
-			blocked, sum.Live[len(sum.Live)-1].Block = append(blocked, TallyOf(f)), TallyOf(f)
+			blocked, sum.Live[len(sum.Live)-1].Block = append(blocked, f.Tally()), f.Tally()
 		}
 		_, examined := l.findings[pod.UID]
 		sum.Unexamined = sum.Unexamined || !examined && stepOf(pod.Pod) == failure.Preparing

@@ -13,7 +13,7 @@ func TestAHoldSuspectsANodeOnlyOfWhatAnotherMayNotDo(t *testing.T) {
 		failure.PodFailed: 1, failure.PodSpecRejected: 1, failure.EphemeralStorageExceeded: 0, failure.CrashLoop: 0,
 	} {
 		var l Ledger
-		l.Suspect([]guard.Tally{{Cause: cause, Node: "n1", Count: 3, First: at(0), Last: at(1)}})
+		l.BlameUnexplained([]guard.Tally{{Cause: cause, Node: "n1", Count: 3, First: at(0), Last: at(1)}})
 		if blamed := l.Summarize(at(2), config.Defaults()).Blamed; len(blamed) != want {
 			t.Errorf("%s blames %v", cause, blamed)
 		}

@@ -7,16 +7,10 @@ import (
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 // maxNodeTallies bounds what is stored, however many nodes fail.
 const maxNodeTallies = 16
-
-// TallyOf counts a single failure.
-func TallyOf(f failure.Failure) guard.Tally {
-	return guard.Tally{Cause: f.Cause, Variant: f.Variant, Node: f.Node, Count: 1, First: f.At, Last: f.At, Detail: f.Detail}
-}
 
 // Merge adds up tallies, leaving one for each cause, variant and node.
 func Merge(lists ...[]guard.Tally) []guard.Tally {

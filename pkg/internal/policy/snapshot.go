@@ -126,9 +126,9 @@ func (s Snapshot) WithPods(book *ledger.Ledger, now time.Time) Snapshot {
 	if s.Settings.Mode == config.Disabled {
 		book.StoredUntil = now
 	}
-	book.Recall(s.Stored.History.Failures)
+	book.BlameStored(s.Stored.History.Failures)
 	if record := s.Stored.Hold; record != nil {
-		book.Suspect(record.Causes)
+		book.BlameUnexplained(record.Causes)
 	}
 	book.Clear(s.AccountedUntil())
 	s.Pods = book.Summarize(now, s.Settings)

@@ -82,7 +82,7 @@ func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) b
 		return changed
 	}
 	i := slices.IndexFunc(s.Failures, func(f failure.Failure) bool {
-		return f.NodeRejected() && (!pod.admitted || failure.AfterAdmission(f.Variant))
+		return f.NodeRejected && (!pod.admitted || failure.AfterAdmission(f.Variant))
 	})
 	if needs == nil || s.Node == "" || i < 0 || needs.toleratesQuarantine(s.Failures[i].Cause) || !counts(s.Failures[i].Cause) {
 		return false

@@ -34,7 +34,7 @@ func unstored(s policy.Snapshot) []guard.Tally {
 	// A refusal and a hang are states of the whole revision. Each counts once, for as long as it lasts.
 	states := ledger.Where(s.Pods.Blocked, func(t guard.Tally) bool { return t.Cause == failure.ReadinessLost })
 	if s.Refused != nil {
-		states = append(states, ledger.TallyOf(*s.Refused))
+		states = append(states, s.Refused.Tally())
 	}
 	states = ledger.Where(states, func(state guard.Tally) bool {
 		standing := slices.ContainsFunc(s.Stored.Causes, func(t guard.Tally) bool { return t.Cause == state.Cause })

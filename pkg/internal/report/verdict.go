@@ -72,7 +72,7 @@ func causesOf(s policy.Snapshot, d policy.Decision, slow []guard.Tally) []guard.
 		counted = s.Pods.Failures
 	}
 	if s.Refused != nil && s.Settings.Kind(s.Refused.Cause) != failure.Benign {
-		refused = []guard.Tally{ledger.TallyOf(*s.Refused)}
+		refused = []guard.Tally{s.Refused.Tally()}
 	}
 	// A record has the pods that were blocked before, of which these are the replacements.
 	blocked := slices.Concat(s.Pods.Blocked, refused)

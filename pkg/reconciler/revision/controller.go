@@ -138,7 +138,7 @@ func newReconciler(ctx context.Context, deps dependencies) *reconciler {
 		},
 		refiner: &refiner{
 			dependencies: deps, metrics: m, limiter: rate.NewLimiter(lookupsPerSecond, lookupsPerSecond),
-			uncounted: map[types.NamespacedName][]ledger.Question{},
+			uncounted: map[types.NamespacedName][]ledger.VagueFailure{},
 		},
 	}
 	r.pruner.queue = deps.inBackground(ctx, "prune", r.pruner.prune)

@@ -34,7 +34,7 @@ type refiner struct {
 
 	mu sync.Mutex
 	// uncounted are the failures whose metric waits for their cause.
-	uncounted map[types.NamespacedName][]ledger.Question
+	uncounted map[types.NamespacedName][]ledger.VagueFailure
 }
 
 // count adds a failure to its metric, once its cause is as precise as it will get.
@@ -42,7 +42,7 @@ func (r *refiner) count(e feed.Event, f failure.Failure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if waiting := r.uncounted[e.Revision.NamespacedName]; f.Vague() && f.Effect != failure.Blocks && len(waiting) < maxUncounted {
-		r.uncounted[e.Revision.NamespacedName] = append(waiting, ledger.Question{UID: e.Pod.UID, Failure: f})
+		r.uncounted[e.Revision.NamespacedName] = append(waiting, ledger.VagueFailure{UID: e.Pod.UID, Failure: f})
 		r.queue.EnqueueKey(e.Revision.NamespacedName)
 	} else {
 		r.metrics.failed(context.Background(), e.Revision.Namespace, f.Cause)
@@ -55,15 +55,15 @@ func (r *refiner) refine(ctx context.Context, id feed.Revision) (err error) {
 	uncounted := r.uncounted[id.NamespacedName]
 	delete(r.uncounted, id.NamespacedName)
 	r.mu.Unlock()
-	var questions []ledger.Question
-	r.feed.WithLedger(id, func(l *ledger.Ledger) { questions = l.Questions() })
+	var questions []ledger.VagueFailure
+	r.feed.WithLedger(id, func(l *ledger.Ledger) { questions = l.VagueFailures() })
 
 	events := map[types.UID][]corev1.Event{}
 	for _, q := range questions {
 		if _, ok := events[q.UID]; !ok && err == nil {
 			events[q.UID], err = r.listEvents(ctx, id.Namespace, q.Pod, q.UID)
 		}
-		r.feed.WithLedger(id, func(l *ledger.Ledger) { l.Answer(q, failure.Refine(q.Failure, events[q.UID])) })
+		r.feed.WithLedger(id, func(l *ledger.Ledger) { l.Resolve(q, failure.Refine(q.Failure, events[q.UID])) })
 	}
 	if err == nil {
 		err = r.examine(ctx, id)
@@ -79,7 +79,7 @@ func (r *refiner) refine(ctx context.Context, id feed.Revision) (err error) {
 // examine judges the pods that are overdue. After an error, the ledger has each wait for its next look.
 func (r *refiner) examine(ctx context.Context, id feed.Revision) (err error) {
 	var suspects []*failure.Pod
-	r.feed.WithLedger(id, func(l *ledger.Ledger) { suspects = l.Suspects(r.now(), suspectsPerTurn) })
+	r.feed.WithLedger(id, func(l *ledger.Ledger) { suspects = l.OverduePods(r.now(), suspectsPerTurn) })
 	for _, pod := range suspects {
 		var events []corev1.Event
 		if err == nil && (pod.Start == nil || pod.Start.Step != failure.Probing) {

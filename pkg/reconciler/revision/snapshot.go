@@ -42,7 +42,7 @@ func (r *reconciler) snapshot(o hold.Objects) (s policy.Snapshot, now time.Time)
 	id := idOf(o.Revision)
 	s = o.Snapshot(r.settings.Load().Settings, r.now())
 	r.feed.WithLedger(id, func(l *ledger.Ledger) {
-		now, l.Sound = r.now(), r.sound
+		now, l.NodeReady = r.now(), r.sound
 		s = s.WithPods(l, now)
 	})
 

@@ -9,7 +9,6 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 // maxPodEvents bounds the work for one pod, however often a file repeats it and its Events.
@@ -70,7 +69,7 @@ func (p *Pod) Tally() (guard.Tally, bool) {
 	if len(p.Failures) == 0 {
 		return guard.Tally{}, false
 	}
-	tally := ledger.TallyOf(p.Failures[0])
+	tally := p.Failures[0].Tally()
 	tally.Count = max(1, p.Failures[0].Exit)
 	return tally, true
 }

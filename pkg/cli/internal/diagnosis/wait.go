@@ -10,7 +10,6 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
-	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
 // Stage is what a pod waits for. The guard never holds such pods: they make no storm, and a slow
@@ -130,7 +129,7 @@ func condition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition 
 }
 
 func (w *Wait) stuckOn(f failure.Failure) {
-	w.Stage, w.Detail, w.hint = StageSandbox, f.Detail, failure.Hint([]guard.Tally{ledger.TallyOf(f)}, w.pod)
+	w.Stage, w.Detail, w.hint = StageSandbox, f.Tally().Detail, failure.Hint([]guard.Tally{f.Tally()}, w.pod)
 	if f.Cause == failure.VolumeUnavailable {
 		w.Stage = StageVolume
 	}
