@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	admissionapply "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
@@ -24,15 +23,8 @@ import (
 	certresources "knative.dev/pkg/webhook/certificates/resources"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/election"
 )
-
-// onlyKey is all that the queues of this package's controllers ever hold.
-var onlyKey = types.NamespacedName{Name: guard.WebhookName}
-
-func enqueueOnlyKey(b reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
-	enqueue(b, onlyKey)
-	return nil
-}
 
 // bundler copies the CA's certificate from the Secret to the webhook's configuration. Knative's own
 // reconcilers would also rewrite the rules and add an owner.
@@ -46,13 +38,12 @@ type bundler struct {
 func newBundleController(ctx context.Context, configurations admissioninformers.MutatingWebhookConfigurationInformer) *controller.Impl {
 	logger, secrets := logging.FromContext(ctx), secretinformer.Get(ctx)
 	impl := controller.NewContext(ctx, &bundler{
-		LeaderAwareFuncs: reconciler.LeaderAwareFuncs{PromoteFunc: enqueueOnlyKey},
-		client:           kubeclient.Get(ctx).AdmissionregistrationV1().MutatingWebhookConfigurations(),
-		configurations:   configurations.Lister(),
-		secrets:          secrets.Lister().Secrets(system.Namespace()),
+		client:         kubeclient.Get(ctx).AdmissionregistrationV1().MutatingWebhookConfigurations(),
+		configurations: configurations.Lister(),
+		secrets:        secrets.Lister().Secrets(system.Namespace()),
 	}, controller.ControllerOptions{WorkQueueName: "WebhookBundle", Logger: logger})
 	for _, informer := range []cache.SharedIndexInformer{secrets.Informer(), configurations.Informer()} {
-		if _, err := informer.AddEventHandler(controller.HandleAll(impl.EnqueueSentinel(onlyKey))); err != nil {
+		if _, err := informer.AddEventHandler(controller.HandleAll(impl.EnqueueSentinel(election.Key))); err != nil {
 			logger.Fatalf("Cannot add an event handler: %v", err)
 		}
 	}
@@ -60,13 +51,13 @@ func newBundleController(ctx context.Context, configurations admissioninformers.
 }
 
 func (b *bundler) Reconcile(ctx context.Context, key string) error {
-	if !b.IsLeaderFor(onlyKey) {
+	if !b.IsLeaderFor(election.Key) {
 		return controller.NewSkipKey(key)
 	}
 	secret, errSecret := b.secrets.Get(guard.WebhookName)
 	configuration, errConfiguration := b.configurations.Get(guard.WebhookName)
 	// The checker tells of what is missing.
-	if apierrs.IsNotFound(errSecret) || apierrs.IsNotFound(errConfiguration) || len(secret.Data[certresources.CACert]) == 0 {
+	if errSecret != nil || errConfiguration != nil || len(secret.Data[certresources.CACert]) == 0 {
 		return nil
 	}
 

@@ -9,19 +9,25 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	admissionlisters "k8s.io/client-go/listers/admissionregistration/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	"knative.dev/pkg/controller"
 	secretinformer "knative.dev/pkg/injection/clients/namespacedkube/informers/core/v1/secret"
 	"knative.dev/pkg/logging"
 	"knative.dev/pkg/reconciler"
 	"knative.dev/pkg/system"
+	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/election"
 )
 
 const (
@@ -45,7 +51,7 @@ type checker struct {
 }
 
 func (c *checker) newController(ctx context.Context, configurations admissionlisters.MutatingWebhookConfigurationLister) *controller.Impl {
-	c.PromoteFunc, c.logger, c.configurations = enqueueOnlyKey, logging.FromContext(ctx), configurations
+	c.logger, c.configurations = logging.FromContext(ctx), configurations
 	c.leases = kubeclient.Get(ctx).CoordinationV1().Leases(system.Namespace())
 	c.secrets = secretinformer.Get(ctx).Lister().Secrets(system.Namespace())
 	if _, err := otel.GetMeterProvider().Meter("revisionguard.dev/revision-guard").Int64ObservableGauge("kn.revision_guard.webhook.reachable",
@@ -56,7 +62,7 @@ func (c *checker) newController(ctx context.Context, configurations admissionlis
 }
 
 func (c *checker) Reconcile(ctx context.Context, key string) error {
-	if !c.IsLeaderFor(onlyKey) {
+	if !c.IsLeaderFor(election.Key) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.state, c.misses = "", 0
@@ -133,4 +139,25 @@ func (c *checker) observe(_ context.Context, o metric.Int64Observer) error {
 		o.Observe(0)
 	}
 	return nil
+}
+
+const probeName = guard.WebhookName + "-probe"
+
+// probeAnswer marks a probe. The API server ignores a webhook that fails, so only a change shows an answer.
+var probeAnswer = []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec", coordinationv1.LeaseSpec{HolderIdentity: ptr.To(guard.WebhookName)})}
+
+// probe reports whether the API server reaches the webhook. It creates a Lease in a dry run, which
+// takes the same way as a pod, stores nothing and needs no further right.
+func probe(ctx context.Context, leases coordinationclient.LeaseInterface) (bool, error) {
+	lease, err := leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Name: probeName, Labels: map[string]string{serving.RevisionUID: probeName},
+	}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return false, err
+	}
+	return ptr.Deref(lease.Spec.HolderIdentity, "") == guard.WebhookName, nil
+}
+
+func isProbe(request *admissionv1.AdmissionRequest) bool {
+	return request.Kind.Kind == "Lease" && request.Name == probeName && ptr.Deref(request.DryRun, false)
 }

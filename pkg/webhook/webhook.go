@@ -7,14 +7,19 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	"knative.dev/pkg/configmap"
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/injection"
 	secretinformer "knative.dev/pkg/injection/clients/namespacedkube/informers/core/v1/secret"
+	namespacedfactory "knative.dev/pkg/injection/clients/namespacedkube/informers/factory"
 	"knative.dev/pkg/logging"
-	"knative.dev/pkg/reconciler"
+	"knative.dev/pkg/system"
 	pkgwebhook "knative.dev/pkg/webhook"
 	"knative.dev/pkg/webhook/certificates"
 
@@ -49,28 +54,14 @@ func Beside(construct Constructor) injection.ControllerConstructor {
 		ctx = pkgwebhook.WithOptions(ctx, pkgwebhook.Options{
 			ServiceName: guard.WebhookName, SecretName: guard.WebhookName, Port: Port, GracePeriod: gracePeriod,
 		})
-		configurations := watchConfiguration(ctx)
-		runUnder(ctx, elected, certificates.NewController(ctx, cmw))
-		runUnder(ctx, elected, newBundleController(ctx, configurations))
-		runUnder(ctx, elected, check.newController(ctx, configurations.Lister()))
+		configurations := newFactory(ctx).Admissionregistration().V1().MutatingWebhookConfigurations()
+		go configurations.Informer().RunWithContext(ctx)
+		election.Follow(ctx, elected, certificates.NewController(ctx, cmw))
+		election.Follow(ctx, elected, newBundleController(ctx, configurations))
+		election.Follow(ctx, elected, check.newController(ctx, configurations.Lister()))
 		go serve(ctx, advise)
 		return elected
 	}
-}
-
-// runUnder runs a leader-aware controller that leads whenever the elected one does.
-func runUnder(ctx context.Context, elected, follower *controller.Impl) {
-	leader := follower.Reconciler.(reconciler.LeaderAware)
-	// With that interface hidden, it holds no election of its own.
-	follower.Reconciler = struct{ controller.Reconciler }{follower.Reconciler}
-	election.Share(ctx, elected, func(leading bool) {
-		if leading {
-			_ = leader.Promote(reconciler.UniversalBucket(), follower.MaybeEnqueueBucketKey) // It only enqueues.
-		} else {
-			leader.Demote(reconciler.UniversalBucket())
-		}
-	})
-	go func() { _ = follower.RunContext(ctx, 1) }() // Only an election could fail.
 }
 
 // serve does not listen until it has read the certificate. A refused connection costs a pod nothing.
@@ -88,4 +79,21 @@ func serve(ctx context.Context, advise Advisor) {
 	if err != nil {
 		logger.Fatalf("Cannot serve the webhook: %v", err)
 	}
+}
+
+// Knative's server and certificates take their Secret informer from this factory, and would list every
+// Secret of the namespace. An imported package registers first, so this replaces Knative's factory.
+func init() {
+	injection.Default.RegisterInformerFactory(func(ctx context.Context) context.Context {
+		return context.WithValue(ctx, namespacedfactory.Key{}, newFactory(ctx))
+	})
+}
+
+// newFactory makes informers that watch only the object with the webhook's name, as RBAC demands.
+func newFactory(ctx context.Context) informers.SharedInformerFactory {
+	return informers.NewSharedInformerFactoryWithOptions(kubeclient.Get(ctx), controller.GetResyncPeriod(ctx),
+		informers.WithNamespace(system.Namespace()),
+		informers.WithTweakListOptions(func(options *metav1.ListOptions) {
+			options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, guard.WebhookName).String()
+		}))
 }

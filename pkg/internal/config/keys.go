@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -53,9 +54,9 @@ var keys = [keyCount]key{
 	newKey(causeKindsKey, func(s *Settings) *map[guard.Cause]failure.Kind { return &s.CauseKinds }, parseCauseKinds, formatCauseKinds),
 	newKey(excludedKey, func(s *Settings) *sets.Set[string] { return &s.ExcludedNamespaces }, parseNamespaces, formatNamespaces).forCluster(),
 	newKey("node-quarantine", func(s *Settings) *Mode { return &s.Quarantine.Mode }, parseMode, formatMode).forCluster(),
-	newKey("quarantine-after", func(s *Settings) *int { return &s.Quarantine.After }, parseAfter, strconv.Itoa).forCluster(),
+	newKey("quarantine-after", func(s *Settings) *int { return &s.Quarantine.After }, parsePositive, strconv.Itoa).forCluster(),
 	durationKey("quarantine-duration", func(s *Settings) *time.Duration { return &s.Quarantine.Duration }).forCluster(),
-	newKey("max-quarantined-nodes", func(s *Settings) *Budget { return &s.Quarantine.Budget }, parseBudget, Budget.String).forCluster(),
+	newKey("max-quarantined-nodes", func(s *Settings) *intstr.IntOrString { return &s.Quarantine.MaxNodes }, parseMaxNodes, formatMaxNodes).forCluster(),
 }
 
 func newKey[T any](name string, field func(*Settings) *T, parse func(string) (T, error), format func(T) string) key {

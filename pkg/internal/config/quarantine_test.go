@@ -1,11 +1,13 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
@@ -13,7 +15,7 @@ import (
 const goldenQuarantinePath = "testdata/quarantine-v1.yaml"
 
 func TestTheKeysOfQuarantineAreStillRead(t *testing.T) {
-	want := Quarantine{Mode: Enforce, After: 5, Duration: 10 * time.Minute, Budget: Budget{Amount: 25, Percent: true}}
+	want := Quarantine{Mode: Enforce, After: 5, Duration: 10 * time.Minute, MaxNodes: intstr.FromString("25%")}
 	if got := mustParse(t, readConfigMap(t, goldenQuarantinePath).Data).QuarantineInForce(); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -44,8 +46,19 @@ func TestABudgetIsRoundedDownButAllowsOne(t *testing.T) {
 		budget      string
 		nodes, want int
 	}{{"10%", 3, 1}, {"10%", 19, 1}, {"10%", 20, 2}, {"100%", 7, 7}, {"0%", 50, 0}, {"0", 50, 0}, {"4", 50, 4}} {
-		if got := mustParse(t, map[string]string{"max-quarantined-nodes": c.budget}).Quarantine.Budget.Of(c.nodes); got != c.want {
+		if got := mustParse(t, map[string]string{"max-quarantined-nodes": c.budget}).Quarantine.Budget(c.nodes); got != c.want {
 			t.Errorf("%s of %d nodes is %d, want %d", c.budget, c.nodes, got, c.want)
+		}
+	}
+}
+
+func TestEveryPercentageIsRoundedAsInWholeNumbers(t *testing.T) {
+	for percent := 1; percent <= 100; percent++ {
+		q := mustParse(t, map[string]string{"max-quarantined-nodes": fmt.Sprintf("%03d %%", percent)}).Quarantine
+		for nodes := 1; nodes <= 5000; nodes++ {
+			if got, want := q.Budget(nodes), max(1, nodes*percent/100); got != want {
+				t.Fatalf("%d%% of %d nodes is %d, want %d", percent, nodes, got, want)
+			}
 		}
 	}
 }

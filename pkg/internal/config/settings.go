@@ -5,6 +5,7 @@ package config
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -20,6 +21,10 @@ const (
 	DryRun   Mode = "dry-run"
 	Disabled Mode = "disabled"
 )
+
+func (m Mode) weakerThan(other Mode) bool {
+	return m != other && (m == Disabled || other == Enforce)
+}
 
 // Rate is a number of failures in a period. A Count of 0 is no limit.
 type Rate struct {
@@ -62,6 +67,14 @@ type Settings struct {
 	restrained bool
 }
 
+// Quarantine is the settings for bad nodes.
+type Quarantine struct {
+	Mode     Mode
+	After    int
+	Duration time.Duration
+	MaxNodes intstr.IntOrString
+}
+
 // Defaults returns the settings of an empty ConfigMap.
 func Defaults() Settings {
 	return Settings{
@@ -76,7 +89,7 @@ func Defaults() Settings {
 		MaxRetries:     AutoRetries,
 		ReviveWindow:   time.Hour,
 		KeepFailedPods: 3,
-		Quarantine:     Quarantine{Mode: DryRun, After: 3, Duration: 2 * time.Minute, Budget: Budget{Amount: 10, Percent: true}},
+		Quarantine:     Quarantine{Mode: DryRun, After: 3, Duration: 2 * time.Minute, MaxNodes: intstr.FromString("10%")},
 	}
 }
 
@@ -86,4 +99,21 @@ func (s Settings) Kind(c guard.Cause) failure.Kind {
 		return kind
 	}
 	return failure.KindOf(c)
+}
+
+// QuarantineInForce returns the settings for bad nodes with the cluster's mode, if that is the weaker.
+func (s Settings) QuarantineInForce() Quarantine {
+	if s.Mode.weakerThan(s.Quarantine.Mode) {
+		s.Quarantine.Mode = s.Mode
+	}
+	return s.Quarantine
+}
+
+// Budget returns how many of a cluster's nodes may be quarantined at once. A percentage is rounded
+// down, but only 0% allows none.
+func (q Quarantine) Budget(nodes int) int {
+	// parseMaxNodes has refused what this would.
+	roundedDown, _ := intstr.GetScaledValueFromIntOrPercent(&q.MaxNodes, nodes, false)
+	roundedUp, _ := intstr.GetScaledValueFromIntOrPercent(&q.MaxNodes, nodes, true)
+	return max(roundedDown, min(roundedUp, 1))
 }

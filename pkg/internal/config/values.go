@@ -5,17 +5,12 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // maxCount keeps sums far from overflow.
 const maxCount = 1_000_000
-
-var (
-	errMode  = errors.New("want enforce, dry-run or disabled")
-	errLimit = fmt.Errorf("want a whole number from 1 to %d, or 0 for no limit", maxCount)
-	errRate  = fmt.Errorf("want a whole number up to %d per period of 1s to %s, such as 10/1m or 2/s, or 0 for no limit",
-		maxCount, FormatDuration(maxDuration))
-)
 
 var wordSeparators = strings.NewReplacer("-", "", "_", "", " ", "")
 
@@ -31,14 +26,10 @@ func parseMode(text string) (Mode, error) {
 	case "disabled":
 		return Disabled, nil
 	}
-	return "", errMode
+	return "", errors.New("want enforce, dry-run or disabled")
 }
 
 func formatMode(m Mode) string { return string(m) }
-
-func (m Mode) weakerThan(other Mode) bool {
-	return m != other && (m == Disabled || other == Enforce)
-}
 
 func count(text string) (int, bool) {
 	n, err := strconv.Atoi(strings.TrimSpace(text))
@@ -49,8 +40,28 @@ func parseLimit(text string) (int, error) {
 	if n, ok := count(text); ok {
 		return n, nil
 	}
-	return 0, errLimit
+	return 0, fmt.Errorf("want a whole number from 1 to %d, or 0 for no limit", maxCount)
 }
+
+func parsePositive(text string) (int, error) {
+	if n, ok := count(text); ok && n > 0 {
+		return n, nil
+	}
+	return 0, fmt.Errorf("want a whole number from 1 to %d", maxCount)
+}
+
+func parseMaxNodes(text string) (intstr.IntOrString, error) {
+	number, isPercentage := strings.CutSuffix(fold(text), "%")
+	switch n, ok := count(number); {
+	case ok && !isPercentage:
+		return intstr.FromInt(n), nil
+	case ok && n <= 100:
+		return intstr.FromString(strconv.Itoa(n) + "%"), nil
+	}
+	return intstr.IntOrString{}, fmt.Errorf("want a percentage up to 100%%, such as 10%%, or a number of nodes up to %d", maxCount)
+}
+
+func formatMaxNodes(n intstr.IntOrString) string { return n.String() }
 
 func parseRate(text string) (Rate, error) {
 	number, period, hasPeriod := strings.Cut(strings.Replace(fold(text), " per ", "/", 1), "/")
@@ -64,7 +75,8 @@ func parseRate(text string) (Rate, error) {
 	per, err := parseSettingDuration(period)
 	switch {
 	case !ok || err != nil:
-		return Rate{}, errRate
+		return Rate{}, fmt.Errorf("want a whole number up to %d per period of 1s to %s, such as 10/1m or 2/s, or 0 for no limit",
+			maxCount, FormatDuration(maxDuration))
 	case n == 0:
 		return Rate{}, nil
 	}

@@ -7,20 +7,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/controller"
-	"knative.dev/pkg/logging"
 	"knative.dev/pkg/reconciler"
-	"knative.dev/pkg/system"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
-// Share has setLeading called whenever a controller wins or loses its election.
-func Share(ctx context.Context, elected *controller.Impl, setLeading func(bool)) {
-	inner, ok := elected.Reconciler.(electedReconciler)
-	if !ok {
-		logging.FromContext(ctx).Fatalf("%T takes part in no election", elected.Reconciler)
-	}
-	elected.Reconciler = &shared{inner, setLeading}
+// Key is the one key in a follower's queue. Even with several buckets, only one replica leads for it.
+var Key = types.NamespacedName{Name: guard.Component}
+
+// Follow runs a leader-aware controller, which leads whenever the elected one does. Each change of
+// leader enqueues Key.
+func Follow(ctx context.Context, elected, follower *controller.Impl) {
+	elected.Reconciler = &relay{elected.Reconciler.(electedReconciler), follower.Reconciler.(reconciler.LeaderAware), follower}
+	// With that interface hidden, it holds no election of its own.
+	follower.Reconciler = struct{ controller.Reconciler }{follower.Reconciler}
+	go func() { _ = follower.RunContext(ctx, 1) }() // Only an election could fail.
 }
 
 // electedReconciler is all that a generated reconciler offers. Its own controller may ask for any of it.
@@ -30,25 +31,25 @@ type electedReconciler interface {
 	IsLeaderFor(types.NamespacedName) bool
 }
 
-// shared passes on what another reconciler is told of its leadership.
-type shared struct {
+// relay passes the result of an election on to a follower.
+type relay struct {
 	electedReconciler
-	setLeading func(bool)
+	follower reconciler.LeaderAware
+	queue    *controller.Impl
 }
 
-func (s *shared) Promote(b reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
-	s.tell(b, true)
-	return s.electedReconciler.Promote(b, enqueue)
-}
-
-func (s *shared) Demote(b reconciler.Bucket) {
-	s.tell(b, false)
-	s.electedReconciler.Demote(b)
-}
-
-// tell picks one bucket, so that one replica leads even if there are several buckets.
-func (s *shared) tell(b reconciler.Bucket, leading bool) {
-	if b.Has(types.NamespacedName{Namespace: system.Namespace(), Name: guard.ConfigName}) {
-		s.setLeading(leading)
+func (r *relay) Promote(b reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
+	if b.Has(Key) {
+		_ = r.follower.Promote(reconciler.UniversalBucket(), r.queue.MaybeEnqueueBucketKey) // It only enqueues.
+		r.queue.EnqueueKey(Key)
 	}
+	return r.electedReconciler.Promote(b, enqueue)
+}
+
+func (r *relay) Demote(b reconciler.Bucket) {
+	if b.Has(Key) {
+		r.follower.Demote(reconciler.UniversalBucket())
+		r.queue.EnqueueKey(Key)
+	}
+	r.electedReconciler.Demote(b)
 }

@@ -1,29 +1,34 @@
 package election
 
 import (
+	"context"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/types"
+	"go.uber.org/zap"
 	"knative.dev/pkg/controller"
-	pkgreconciler "knative.dev/pkg/reconciler"
-	"knative.dev/pkg/system"
+	"knative.dev/pkg/reconciler"
 )
 
-func TestBothReconcilersFollowOneElection(t *testing.T) {
-	t.Setenv(system.NamespaceEnvKey, "knative-serving")
-	var other struct {
-		controller.Reconciler
-		pkgreconciler.LeaderAwareFuncs
-	}
-	leading := false
-	elected := &controller.Impl{Reconciler: &other}
-	Share(t.Context(), elected, func(now bool) { leading = now })
-	shared := elected.Reconciler.(electedReconciler)
+// reporter sends whether it leads at each reconcile.
+type reporter struct {
+	reconciler.LeaderAwareFuncs
+	leads chan bool
+}
 
-	if err := shared.Promote(pkgreconciler.UniversalBucket(), nil); err != nil || !leading || !shared.IsLeaderFor(types.NamespacedName{}) {
+func (r *reporter) Reconcile(context.Context, string) error {
+	r.leads <- r.IsLeaderFor(Key)
+	return nil
+}
+
+func TestBothReconcilersFollowOneElection(t *testing.T) {
+	elected, follower := &controller.Impl{Reconciler: &reporter{}}, &reporter{leads: make(chan bool)}
+	Follow(t.Context(), elected, controller.NewContext(t.Context(), follower, controller.ControllerOptions{Logger: zap.NewNop().Sugar()}))
+	relay := elected.Reconciler.(electedReconciler)
+
+	if err := relay.Promote(reconciler.UniversalBucket(), nil); err != nil || !<-follower.leads || !relay.IsLeaderFor(Key) {
 		t.Errorf("After a promotion, one of them does not lead: %v", err)
 	}
-	if shared.Demote(pkgreconciler.UniversalBucket()); leading || shared.IsLeaderFor(types.NamespacedName{}) {
+	if relay.Demote(reconciler.UniversalBucket()); <-follower.leads || relay.IsLeaderFor(Key) {
 		t.Error("After a demotion, one of them still leads")
 	}
 }

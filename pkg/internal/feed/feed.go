@@ -3,12 +3,15 @@
 package feed
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/injection"
+	"knative.dev/pkg/logging"
 
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -93,10 +96,7 @@ func podOf(item any) *watch.Pod {
 	if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
 		item = tombstone.Obj
 	}
-	if pod, ok := item.(*watch.Pod); ok {
-		return pod
-	}
-	return watch.NewPod(failure.Pod{}, watch.Owner{})
+	return item.(*watch.Pod)
 }
 
 func (f *Feed) publish(e Event) {
@@ -178,3 +178,21 @@ func (f *Feed) ForgetOthers(rev Revision) {
 		f.ledgers[rev.NamespacedName] = kept
 	}
 }
+
+type feedKey struct{}
+
+// This runs after the registration in watch, which it imports.
+func init() {
+	injection.Default.RegisterInformerFactory(func(ctx context.Context) context.Context {
+		f := New(time.Now)
+		registration, err := watch.Get(ctx).Pods.AddEventHandler(f)
+		if err != nil {
+			logging.FromContext(ctx).Fatalf("Cannot follow the pods: %v", err)
+		}
+		f.Synced = registration.HasSynced
+		return context.WithValue(ctx, feedKey{}, f)
+	})
+}
+
+// Get returns the feed that injection has set up.
+func Get(ctx context.Context) *Feed { return ctx.Value(feedKey{}).(*Feed) }

@@ -1,31 +1,13 @@
 package quarantine
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
-)
-
-const (
-	// longest is where the doubling of a quarantine ends, unless the first is longer still.
-	longest = time.Hour
-	// relapseWindow is how long after one quarantine the next is a relapse.
-	relapseWindow = time.Hour
-	// freshFor is how long a rejection can lead to a taint. It outlasts a change of leader.
-	freshFor = 30 * time.Second
-	// rejectingFor is how long after its last rejection a node with no taint counts against the budget.
-	rejectingFor = time.Minute
-	// maxPodWait is how long a taint may keep a pod unschedulable. Room that is about to come free
-	// elsewhere gets that long.
-	maxPodWait = 2 * time.Second
-	// minSpared and maxSpared bound how long a node that pods have waited for goes untainted. Only
-	// another taint can show whether the other nodes have room by then.
-	minSpared, maxSpared = time.Minute, 10 * time.Minute
-	// maxClockSkew is how far ahead another replica's clock may be.
-	maxClockSkew = 5 * time.Minute
 )
 
 // Step is what happens to a node. It is also the reason of the Event that says so.
@@ -42,6 +24,33 @@ const (
 	OverBudget Step = "QuarantineOverBudget"
 	LastFit    Step = "QuarantineLastFit"
 )
+
+// Spares reports whether the step leaves a node alone that has rejected enough pods.
+func (s Step) Spares() bool { return s == OverBudget || s == LastFit }
+
+// State returns the state that a step leaves a node in, which after a lift is none.
+func (s Step) State() State {
+	return map[Step]State{Quarantined: StateQuarantined, WouldQuarantine: StateDryRun, OverBudget: StateOverBudget, LastFit: StateLastFit}[s]
+}
+
+// State is where a node stands, as the metrics and the plugin name it.
+type State string
+
+// The states.
+const (
+	StateQuarantined State = "quarantined"
+	// StateOverdue has a taint that should have been lifted.
+	StateOverdue State = "overdue"
+	// StateDryRun would be quarantined.
+	StateDryRun     State = "dry-run"
+	StateOverBudget State = "over-budget"
+	StateLastFit    State = "last-fit"
+)
+
+// States lists them all.
+func States() []State {
+	return []State{StateQuarantined, StateOverdue, StateDryRun, StateOverBudget, StateLastFit}
+}
 
 // Snapshot is all that a decision rests on.
 type Snapshot struct {
@@ -65,10 +74,17 @@ type Action struct {
 
 // Verdict is what to do.
 type Verdict struct {
-	// Lifts take taints and records off. Answers are to nodes that have rejected enough pods.
-	Lifts, Answers []Action
+	// Lifts take taints and records off. Taints are for the nodes that qualify, and may spare them.
+	Lifts, Taints []Action
 	// Next is when to decide again, if nothing happens. It is zero for never.
 	Next time.Time
+}
+
+// WakeAt brings Next forward to t, unless t is zero.
+func (v *Verdict) WakeAt(t time.Time) {
+	if !t.IsZero() && (v.Next.IsZero() || t.Before(v.Next)) {
+		v.Next = t
+	}
 }
 
 // decision is a Verdict in the making.
@@ -77,235 +93,58 @@ type decision struct {
 	Verdict
 	now    time.Time
 	budget int
-	// out has the nodes that take no new pods, in fact or in the dry run. One that is being lifted
-	// is among them, since that write may fail.
-	out map[*Node]bool
+	dryRun bool
+	// tainted has the nodes with the taint, in fact or in the dry run. One that is being lifted is
+	// among them, since that write may fail.
+	tainted sets.Set[*Node]
 }
 
-// Decide applies the rules.
+// Decide applies the rules: those of lift.go, and then those of taint.go.
 func Decide(s Snapshot, now time.Time) Verdict {
-	d := decision{Snapshot: s, now: now, budget: s.Settings.Budget.Of(len(s.Nodes)), out: map[*Node]bool{}}
-	d.review(d.standing())
+	d := decision{
+		Snapshot: s, now: now, budget: s.Settings.Budget(len(s.Nodes)),
+		dryRun: s.Settings.Mode == config.DryRun, tainted: sets.New[*Node](),
+	}
+	d.liftOtherModes()
 	if s.Settings.Mode != config.Disabled {
-		d.answer(d.suspects())
+		d.liftEarly(d.liftExpired())
+		d.taintOrSpare(d.qualifying())
 	}
 	for _, streak := range s.Streaks {
-		d.wakeAt(streak.Last.Add(EvidenceLife))
+		d.WakeAt(streak.Last.Add(EvidenceLife))
 	}
 	return d.Verdict
 }
 
-func (d *decision) dryRun() bool { return d.Settings.Mode == config.DryRun }
-
 func (d *decision) record(n *Node) *guard.Quarantine {
-	if d.dryRun() {
+	if d.dryRun {
 		return d.DryRuns[n.Name]
 	}
 	return n.Record
 }
 
-// standing lifts what is over, and returns the nodes whose quarantine has time left.
-func (d *decision) standing() (nodes []*Node) {
-	for _, n := range d.Nodes {
-		if n.Marked() && d.Settings.Mode != config.Enforce {
-			d.lift(n, Lifted, nil, messageIf(n.Tainted(), modeIsOff(d.Settings.Mode)))
-		}
-		if d.DryRuns[n.Name] != nil && !d.dryRun() {
-			d.lift(n, WouldLift, nil, messageIf(InForce(d.DryRuns[n.Name]), dryRunIsOver))
-		}
-		var stands bool
-		switch record := d.record(n); {
-		case d.Settings.Mode == config.Enforce && n.Marked():
-			stands = d.stands(n, record, n.Tainted())
-		case d.dryRun() && record != nil:
-			stands = d.stands(n, record, InForce(record))
-		}
-		if stands {
-			nodes = append(nodes, n)
-		}
-	}
-	return nodes
-}
-
-func (d *decision) stands(n *Node, record *guard.Quarantine, tainted bool) bool {
-	if tainted {
-		d.out[n] = true
-	}
-	farthest := d.now.Add(max(longest, d.Settings.Duration) + maxClockSkew)
-	valid := record != nil && record.ExpiresAt.Before(farthest) && record.LiftedAt.Before(farthest)
-	switch {
-	case !valid, tainted && !InForce(record):
-		d.end(n, nil, messageIf(tainted, noValidRecord))
-	case tainted && d.now.Before(record.ExpiresAt):
-		return true
-	case tainted:
-		d.end(n, lifted(record, d.now), expired)
-	case InForce(record):
-		d.end(n, nil, removedByHand)
-	case d.now.Before(record.LiftedAt.Add(relapseWindow)):
-		d.wakeAt(record.LiftedAt.Add(relapseWindow))
-	default:
-		d.end(n, nil, "")
-	}
-	return false
-}
-
-// review ends a quarantine early if the cluster has shrunk around it, or the budget has, or pods wait for it.
-func (d *decision) review(nodes []*Node) {
-	slices.SortFunc(nodes, func(a, b *Node) int {
-		return cmp.Or(d.record(b).ExpiresAt.Compare(d.record(a).ExpiresAt), cmp.Compare(a.Name, b.Name))
-	})
-	for i, n := range nodes {
-		record := d.record(n)
-		since, awaited := d.awaited(n, record.Cause)
-		switch {
-		case i >= d.budget:
-			d.end(n, lifted(record, d.now), budgetShrank(d.budget, len(d.Nodes)))
-		case d.lastFit(n):
-			d.end(n, lifted(record, d.now), nowLastFit)
-		case awaited && d.now.Sub(since) >= maxPodWait:
-			after := spared(record, d.now)
-			d.end(n, after, podsWait(after))
-		case awaited:
-			d.wakeAt(since.Add(maxPodWait))
-			fallthrough
-		default:
-			d.wakeAt(record.ExpiresAt)
-		}
-	}
-}
-
-// awaited reports whether an unschedulable pod fits the node but for the taint, and since when. The
-// node may have healed, and without the guard that pod would then run.
-func (d *decision) awaited(n *Node, cause guard.Cause) (since time.Time, ok bool) {
+// podWaitsFor reports whether an unschedulable pod fits the node but for the taint, and since when.
+// The node may have healed, and without the guard that pod would then run.
+func (d *decision) podWaitsFor(n *Node, cause guard.Cause) (since time.Time, ok bool) {
 	for _, pod := range d.Unschedulable {
-		if !pod.needs.toleratesQuarantine(cause) && pod.needs.fits(n) {
+		if !pod.needs.tolerates(taintFor(cause)) && pod.needs.fits(n) {
 			return pod.unschedulableSince, true
 		}
 	}
 	return time.Time{}, false
 }
 
-// suspects returns the nodes that qualify and still reject pods, in the order of their names. One
-// that is closed takes no new pods as it is.
-func (d *decision) suspects() (nodes []*Node) {
-	for _, n := range d.Nodes {
-		streak := d.Streaks[n.Name]
-		rejecting := int(streak.Count) >= d.Settings.After && d.now.Sub(streak.Last) < rejectingFor
-		if rejecting && n.Open && !d.out[n] && (d.dryRun() || !InForce(n.Record)) {
-			nodes = append(nodes, n)
-		}
-	}
-	slices.SortFunc(nodes, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-	return nodes
-}
-
-// answer taints or spares each suspect that has just rejected a pod. One that was spared before may
-// have healed since, so room in the budget is not enough to taint it.
-func (d *decision) answer(suspects []*Node) {
-	qualified := len(d.out) + len(suspects)
-	for _, n := range suspects {
-		streak := d.Streaks[n.Name]
-		if !streak.Last.After(streak.Judged) || d.now.Sub(streak.Last) > freshFor {
-			continue
-		}
-		a := Action{Node: n, Record: d.sentence(streak, d.record(n))}
-		_, awaited := d.awaited(n, streak.Cause)
-		switch {
-		case qualified > d.budget:
-			a.Step, a.Message = OverBudget, overBudget(a.Record, qualified, d.budget, len(d.Nodes))
-		case d.lastFit(n):
-			a.Step, a.Message = LastFit, lastFit(a.Record, qualified)
-		case awaited:
-			a.Step, a.Message = LastFit, podsWaitAlready(a.Record)
-		case d.stillNeeded(n):
-			a.Step, a.Message = LastFit, othersWereFull(a.Record, d.record(n))
-		case d.dryRun():
-			a.Step, a.Message, d.out[n] = WouldQuarantine, wouldQuarantine(a.Record), true
-			d.wakeAt(a.Record.ExpiresAt)
-		default:
-			a.Step, a.Message, d.out[n] = Quarantined, quarantined(a.Record, n.Name), true
-		}
-		d.Answers = append(d.Answers, a)
-	}
-}
-
-// lastFit reports whether some pod that the node rejected has no other node to go to.
-func (d *decision) lastFit(n *Node) bool { return d.lastFitAmong(d.Nodes, n) }
-
-// stillNeeded reports whether a taint has lately left pods with nowhere to go, and no node that could
-// take them has turned Ready since. Another taint would only be lifted again.
-func (d *decision) stillNeeded(n *Node) bool {
-	record := d.record(n)
-	if record == nil || !d.now.Before(record.SparedUntil) {
-		return false
-	}
-	// A node whose clock is ahead must not be new after every lift.
-	known := func(other *Node) bool {
-		return !other.ReadySince.After(record.LiftedAt) || other.ReadySince.After(d.now)
-	}
-	return d.lastFitAmong(slices.DeleteFunc(slices.Clone(d.Nodes), known), n)
-}
-
-func (d *decision) lastFitAmong(nodes []*Node, n *Node) bool {
-	stranded := func(needs *Needs) bool {
-		return !slices.ContainsFunc(nodes, func(other *Node) bool { return other != n && !d.out[other] && needs.fits(other) })
+// isLastFit reports whether some pod that the node rejected has none of the others to go to.
+func (d *decision) isLastFit(n *Node, others []*Node) bool {
+	fitsNoOther := func(needs *Needs) bool {
+		return !slices.ContainsFunc(others, func(other *Node) bool { return other != n && !d.tainted.Has(other) && needs.fits(other) })
 	}
 	for _, pod := range d.Streaks[n.Name].rejected {
-		if stranded(pod.needs) {
+		if fitsNoOther(pod.needs) {
 			return true
 		}
 	}
-	return stranded(anyPod)
-}
-
-// sentence returns the record of a quarantine that begins now.
-func (d *decision) sentence(streak Streak, before *guard.Quarantine) *guard.Quarantine {
-	record := &guard.Quarantine{Version: guard.QuarantineVersion, Cause: streak.Cause, Count: streak.Count, StartedAt: stamp(d.now)}
-	if before != nil && d.now.Before(before.LiftedAt.Add(relapseWindow)) {
-		record.Relapses = max(before.Relapses, before.Relapses+1) // It does not wrap around.
-	}
-	length := d.Settings.Duration
-	for n := record.Relapses; n > 0 && length < longest; n-- {
-		length = min(2*length, longest)
-	}
-	record.ExpiresAt = record.StartedAt.Add(length)
-	return record
-}
-
-func (d *decision) end(n *Node, record *guard.Quarantine, why string) {
-	if d.dryRun() {
-		d.lift(n, WouldLift, record, why)
-	} else {
-		d.lift(n, Lifted, record, why)
-	}
-}
-
-func (d *decision) lift(n *Node, step Step, record *guard.Quarantine, why string) {
-	d.Lifts = append(d.Lifts, Action{Node: n, Step: step, Record: record, Message: liftMessage(step, why)})
-	if record != nil {
-		d.wakeAt(record.LiftedAt.Add(relapseWindow))
-	}
-}
-
-func (d *decision) wakeAt(t time.Time) {
-	if d.Next.IsZero() || t.Before(d.Next) {
-		d.Next = t
-	}
-}
-
-func lifted(record *guard.Quarantine, now time.Time) *guard.Quarantine {
-	after := *record
-	after.LiftedAt = stamp(now)
-	return &after
-}
-
-// spared lifts a quarantine for pods that wait. The node is left alone for as long as it was to be
-// tainted, so each relapse makes the next try later.
-func spared(record *guard.Quarantine, now time.Time) *guard.Quarantine {
-	after := lifted(record, now)
-	after.SparedUntil = after.LiftedAt.Add(min(max(record.ExpiresAt.Sub(record.StartedAt), minSpared), maxSpared))
-	return after
+	return fitsNoOther(anyPod)
 }
 
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

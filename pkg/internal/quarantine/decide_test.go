@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
@@ -26,13 +27,13 @@ const gpu = "example.com/gpu"
 type world struct {
 	settings config.Quarantine
 	nodes    []*corev1.Node
-	evidence Evidence
+	evidence *Evidence
 	dryRuns  map[string]*guard.Quarantine
 	pods     int
 }
 
 func newWorld() *world {
-	w := &world{settings: config.Defaults().Quarantine, dryRuns: map[string]*guard.Quarantine{}}
+	w := &world{settings: config.Defaults().Quarantine, evidence: NewEvidence(), dryRuns: map[string]*guard.Quarantine{}}
 	w.settings.Mode = config.Enforce
 	for _, name := range []string{"a", "b", "c"} {
 		w.nodes = append(w.nodes, &corev1.Node{
@@ -54,7 +55,7 @@ func always(guard.Cause) bool { return true }
 
 func (w *world) see(pod *corev1.Pod, at time.Time) (changed bool) {
 	inspected := failure.Inspect(pod)
-	return w.evidence.Observe(Sighting{Pod: &inspected, Revision: types.UID(pod.Name), Needs: NeedsOf(pod), JustAdmitted: inspected.Admitted}, at, always)
+	return w.evidence.Observe(PodUpdate{Pod: &inspected, Revision: types.UID(pod.Name), Needs: NeedsOf(pod), JustAdmitted: inspected.Admitted}, at, always)
 }
 
 // reject has a node reject pods of a new revision.
@@ -134,7 +135,7 @@ func (w *world) decide() Verdict {
 
 // summary gives each action as its node, its step, and what becomes of the record.
 func summary(v Verdict) (lines []string, messages string) {
-	for _, a := range append(v.Lifts, v.Answers...) {
+	for _, a := range append(v.Lifts, v.Taints...) {
 		line := fmt.Sprint(a.Node.Name, " ", a.Step)
 		switch {
 		case a.Step.Spares():
@@ -171,7 +172,7 @@ func TestRules(t *testing.T) {
 			w.reject("a", 1, 0, corev1.PodSpec{})
 		}, "", ""},
 		{"only a fresh rejection leads to a taint", func(w *world) { w.reject("a", 3, time.Minute, corev1.PodSpec{}) }, "", ""},
-		{"a node that was spared needs a new rejection", func(w *world) { w.qualify("a"); w.evidence.Judge("a", now, OverBudget) }, "", ""},
+		{"a node that was spared needs a new rejection", func(w *world) { w.qualify("a"); w.evidence.MarkHandled("a", now, OverBudget) }, "", ""},
 		{"pods that the taint would not keep away are no evidence", func(w *world) {
 			w.reject("a", 3, 0, corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}})
 		}, "", ""},
@@ -218,7 +219,7 @@ func TestRules(t *testing.T) {
 			w.quarantine("a", expiring(time.Minute))
 			w.quarantine("b", expiring(time.Second))
 		}, "b QuarantineLifted and remembered", "now allows only 1 of 3"},
-		{"no budget taints the last node", func(w *world) { w.settings.Budget.Amount = 100; w.qualify("a", "b", "c") },
+		{"no budget taints the last node", func(w *world) { w.settings.MaxNodes = intstr.FromString("100%"); w.qualify("a", "b", "c") },
 			quarantined + ", b Quarantined 2m0s, c QuarantineLastFit", "may not be the cause"},
 
 		{"a cluster's only node is spared", func(w *world) { w.nodes = w.nodes[:1]; w.qualify("a") }, lastFit, "last node that fits"},
@@ -334,7 +335,7 @@ func TestRules(t *testing.T) {
 			w.qualify("a", "b")
 		}, "a QuarantineOverBudget", ""},
 		{"a dry run expires and relapses", func(w *world) {
-			w.settings.Mode, w.settings.Budget.Amount = config.DryRun, 100
+			w.settings.Mode, w.settings.MaxNodes = config.DryRun, intstr.FromString("100%")
 			w.dryRuns["a"], w.dryRuns["b"] = liftedAgo(time.Minute, 0), expiring(0)
 			w.qualify("a")
 		}, "b WouldLiftQuarantine and remembered, a WouldQuarantine 4m0s", ""},
@@ -413,8 +414,8 @@ func TestOnlyARejectionOfAScheduledPodIsEvidence(t *testing.T) {
 func TestEvidenceKeepsNothingOfWhatIsGone(t *testing.T) {
 	w := newWorld()
 	w.qualify("a")
-	w.evidence.Observe(Sighting{Pod: &failure.Pod{UID: "p"}, Needs: anyPod}, now, always)
-	w.evidence.Observe(Sighting{Pod: &failure.Pod{UID: "p"}, Needs: anyPod, Deleted: true}, now, always)
+	w.evidence.Observe(PodUpdate{Pod: &failure.Pod{UID: "p"}, Needs: anyPod}, now, always)
+	w.evidence.Observe(PodUpdate{Pod: &failure.Pod{UID: "p"}, Needs: anyPod, Deleted: true}, now, always)
 	w.evidence.Streaks(now.Add(EvidenceLife))
 	if len(w.evidence.waiting)+len(w.evidence.streaks) > 0 {
 		t.Errorf("It keeps %+v", w.evidence)
@@ -425,6 +426,7 @@ func TestAPatchNamesItsVersionAndKeepsOtherTaints(t *testing.T) {
 	w := newWorld()
 	w.taint("a", "other")
 	w.quarantine("a", expiring(0))
+	w.node("a").ResourceVersion = "7"
 	node := Inspect(w.node("a"))
 	const other = `{"key":"other","effect":"NoSchedule"}`
 	for record, taints := range map[*guard.Quarantine]string{
@@ -437,7 +439,7 @@ func TestAPatchNamesItsVersionAndKeepsOtherTaints(t *testing.T) {
 			annotation = fmt.Sprintf("%q", annotation)
 		}
 		want := `{"metadata":{"resourceVersion":"7","annotations":{"revisionguard.dev/quarantine":` + annotation + `}},"spec":{"taints":[` + taints + `]}}`
-		got, err := node.Patch("7", record)
+		got, err := node.Patch(record)
 		if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 			t.Errorf("error %v (-want +got):\n%s", err, diff)
 		}

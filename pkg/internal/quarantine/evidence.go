@@ -2,8 +2,10 @@ package quarantine
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,11 +17,17 @@ import (
 // EvidenceLife is how long a node's rejections count after the last of them.
 const EvidenceLife = 10 * time.Minute
 
-// Evidence is what the guard has seen nodes do to pods. Its zero value is ready to use.
+// Evidence is what the guard has seen nodes do to pods. Any goroutine may use it.
 type Evidence struct {
+	mu sync.Mutex
 	// waiting has the pods that were seen with no node, and that a kubelet may yet reject.
 	waiting map[types.UID]WaitingPod
 	streaks map[string]Streak
+}
+
+// NewEvidence returns evidence against no node.
+func NewEvidence() *Evidence {
+	return &Evidence{waiting: map[types.UID]WaitingPod{}, streaks: map[string]Streak{}}
 }
 
 // WaitingPod is a pod that a kubelet may yet reject.
@@ -37,9 +45,9 @@ type Streak struct {
 	// Cause and Last are those of the latest rejection.
 	Cause guard.Cause
 	Last  time.Time
-	// Judged is the Last that a verdict has answered, and Step is that answer.
-	Judged time.Time
-	Step   Step
+	// Step is what was done about the rejections up to handled.
+	Step    Step
+	handled time.Time
 
 	// afterAdmission is true if the latest rejection came after one, so that the next proves nothing.
 	afterAdmission bool
@@ -52,8 +60,15 @@ type rejectedPod struct {
 	at    time.Time
 }
 
-// Sighting is one state of a revision's pod.
-type Sighting struct {
+func (s Streak) String() string {
+	if s.Count == 1 {
+		return fmt.Sprintf("The node rejected a pod (%s)", s.Cause)
+	}
+	return fmt.Sprintf("The node rejected %d pods in a row (%s)", s.Count, s.Cause)
+}
+
+// PodUpdate is one state of a revision's pod.
+type PodUpdate struct {
 	*failure.Pod
 	Revision types.UID
 	// Needs is nil once the pod has a node.
@@ -63,74 +78,88 @@ type Sighting struct {
 	Deleted      bool
 }
 
-// Observe takes in a sighting, and reports whether it could change a verdict. A rejection is evidence
+// Observe takes in an update, and reports whether it could change a verdict. A rejection is evidence
 // only if the pod was seen waiting for the scheduler, is not refused by a kubelet that restarted,
 // would have been kept away by the taint, and counts agrees.
-func (e *Evidence) Observe(s Sighting, now time.Time, counts func(guard.Cause) bool) (changed bool) {
-	if !s.Admitted && !s.Finished && !s.Deleted {
-		return e.wait(s, now)
+func (e *Evidence) Observe(u PodUpdate, now time.Time, counts func(guard.Cause) bool) (changed bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !u.Admitted && !u.Finished && !u.Deleted {
+		return e.observePending(u, now)
 	}
-	pod := e.waiting[s.UID]
-	needs := pod.needs
-	delete(e.waiting, s.UID)
-	if s.Admitted && s.Preparing() && !s.Deleted && needs != nil {
-		e.waiting[s.UID] = WaitingPod{needs: needs, admitted: true}
+	before := e.waiting[u.UID]
+	delete(e.waiting, u.UID)
+	if u.Admitted && u.Preparing() && !u.Deleted && before.needs != nil {
+		e.waiting[u.UID] = WaitingPod{needs: before.needs, admitted: true}
 	}
-	if e.acquits(s, pod) {
-		_, changed = e.streaks[s.Node]
-		e.Forget(s.Node)
-		return changed
+	streak, hasStreak := e.streaks[u.Node]
+	if streak.isEndedBy(u, before) {
+		delete(e.streaks, u.Node)
+		return hasStreak
 	}
-	i := slices.IndexFunc(s.Failures, func(f failure.Failure) bool {
-		return f.NodeRejected && (!pod.admitted || failure.AfterAdmission(f.Variant))
+	i := slices.IndexFunc(u.Failures, func(f failure.Failure) bool {
+		return f.NodeRejected && (!before.admitted || failure.AfterAdmission(f.Variant))
 	})
-	if needs == nil || s.Node == "" || i < 0 || needs.toleratesQuarantine(s.Failures[i].Cause) || !counts(s.Failures[i].Cause) {
+	wasScheduled := before.needs != nil && u.Node != ""
+	if i < 0 || !wasScheduled || before.needs.tolerates(taintFor(u.Failures[i].Cause)) || !counts(u.Failures[i].Cause) {
 		return false
 	}
 
-	streak := e.streaks[s.Node]
 	if now.Sub(streak.Last) >= EvidenceLife {
 		streak = Streak{rejected: map[types.UID]rejectedPod{}}
 	}
 	streak.Count++
-	streak.Cause, streak.Last = s.Failures[i].Cause, now
-	streak.afterAdmission = failure.AfterAdmission(s.Failures[i].Variant)
-	streak.rejected[s.Revision] = rejectedPod{needs, now}
-	if e.streaks == nil {
-		e.streaks = map[string]Streak{}
-	}
-	e.streaks[s.Node] = streak
+	streak.Cause, streak.Last = u.Failures[i].Cause, now
+	streak.afterAdmission = failure.AfterAdmission(u.Failures[i].Variant)
+	streak.rejected[u.Revision] = rejectedPod{before.needs, now}
+	e.streaks[u.Node] = streak
 	return true
 }
 
-// acquits reports whether a pod has just got past the point at which its node rejected the last one.
-func (e *Evidence) acquits(s Sighting, before WaitingPod) bool {
-	if e.streaks[s.Node].afterAdmission {
-		return (s.JustAdmitted || before.admitted) && s.Admitted && !s.Preparing() && !s.Deleting
+// isEndedBy reports whether a pod has just got past the point at which the node rejected the last one.
+func (s Streak) isEndedBy(u PodUpdate, before WaitingPod) bool {
+	if s.afterAdmission {
+		return (u.JustAdmitted || before.admitted) && u.Admitted && !u.Preparing() && !u.Deleting
 	}
-	return s.JustAdmitted
+	return u.JustAdmitted
 }
 
-// wait notes a pod that no kubelet has answered, and reports whether it has just turned unschedulable.
-func (e *Evidence) wait(s Sighting, now time.Time) bool {
-	before := e.waiting[s.UID]
-	pod := WaitingPod{needs: cmp.Or(s.Needs, before.needs)}
+// observePending notes a pod that no kubelet has answered, and reports whether it has just turned unschedulable.
+func (e *Evidence) observePending(u PodUpdate, now time.Time) bool {
+	before := e.waiting[u.UID]
+	pod := WaitingPod{needs: cmp.Or(u.Needs, before.needs)}
 	if pod.needs == nil {
 		return false
 	}
 	// Only the scheduler can have failed a pod that has no node.
-	if s.Needs != nil && len(s.Failures) > 0 {
+	if u.Needs != nil && len(u.Failures) > 0 {
 		pod.unschedulableSince = cmp.Or(before.unschedulableSince, now)
 	}
-	if e.waiting == nil {
-		e.waiting = map[types.UID]WaitingPod{}
-	}
-	e.waiting[s.UID] = pod
+	e.waiting[u.UID] = pod
 	return pod.unschedulableSince.After(before.unschedulableSince)
+}
+
+// Forget ends a node's streak.
+func (e *Evidence) Forget(node string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.streaks, node)
+}
+
+// MarkHandled notes what was done about a node's rejections up to last.
+func (e *Evidence) MarkHandled(node string, last time.Time, step Step) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if streak, ok := e.streaks[node]; ok {
+		streak.handled, streak.Step = last, step
+		e.streaks[node] = streak
+	}
 }
 
 // Unschedulable returns the pods for which the scheduler finds no node, the longest wait first.
 func (e *Evidence) Unschedulable() (pods []WaitingPod) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	for _, pod := range e.waiting {
 		if !pod.unschedulableSince.IsZero() {
 			pods = append(pods, pod)
@@ -140,24 +169,15 @@ func (e *Evidence) Unschedulable() (pods []WaitingPod) {
 	return pods
 }
 
-// Forget gives a node a clean slate.
-func (e *Evidence) Forget(node string) { delete(e.streaks, node) }
-
-// Judge notes the answer to a node's rejections up to last.
-func (e *Evidence) Judge(node string, last time.Time, step Step) {
-	if streak, ok := e.streaks[node]; ok {
-		streak.Judged, streak.Step = last, step
-		e.streaks[node] = streak
-	}
-}
-
 // Streaks drops what is too old, and returns a copy of the rest, by node.
 func (e *Evidence) Streaks(now time.Time) map[string]Streak {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	streaks := make(map[string]Streak, len(e.streaks))
 	for node, streak := range e.streaks {
 		maps.DeleteFunc(streak.rejected, func(_ types.UID, pod rejectedPod) bool { return now.Sub(pod.at) >= EvidenceLife })
 		if len(streak.rejected) == 0 {
-			e.Forget(node)
+			delete(e.streaks, node)
 			continue
 		}
 		streak.rejected = maps.Clone(streak.rejected)

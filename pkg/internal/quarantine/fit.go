@@ -9,8 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
 // Needs is what a pod asks of any node that is to run it. One is kept for each revision, so it is
@@ -81,10 +79,6 @@ func amounts(list corev1.ResourceList) []amount {
 		}
 	}
 	return all
-}
-
-func (needs *Needs) toleratesQuarantine(cause guard.Cause) bool {
-	return needs.tolerates(taintFor(cause))
 }
 
 func (needs *Needs) tolerates(taint corev1.Taint) bool {

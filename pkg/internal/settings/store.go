@@ -43,21 +43,13 @@ func init() {
 // Watch returns the process's store, and calls changed after each change of the ConfigMap. It must
 // be called before the watcher starts.
 func Watch(ctx context.Context, cmw configmap.Watcher, changed func()) *Store {
-	s, ok := ctx.Value(storeKey{}).(*Store)
-	if !ok {
-		panic("the context has no settings: it must come from injection")
-	}
+	s := ctx.Value(storeKey{}).(*Store)
 	if s.observers = append(s.observers, changed); len(s.observers) > 1 {
-		return s
-	}
-	defaulting, ok := cmw.(configmap.DefaultingWatcher)
-	if !ok {
-		cmw.Watch(guard.ConfigName, func(cm *corev1.ConfigMap) { s.Update(ctx, cm) })
 		return s
 	}
 	// The watcher passes this at start, and whenever the real one is deleted.
 	absent := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system.Namespace(), Name: guard.ConfigName}}
-	defaulting.WatchWithDefault(absent, func(cm *corev1.ConfigMap) {
+	cmw.(configmap.DefaultingWatcher).WatchWithDefault(absent, func(cm *corev1.ConfigMap) {
 		switch {
 		case cm.UID != "":
 			s.Update(ctx, cm)

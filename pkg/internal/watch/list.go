@@ -9,13 +9,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"knative.dev/pkg/controller"
+	"knative.dev/serving/pkg/apis/serving"
 )
 
-// pageSize is small because a page of whole pods takes 60 KB for each while it is decoded.
-const pageSize = 100
+// Pages are small because a whole pod takes 60 KB while it is decoded, and a page of whole Nodes,
+// with their lists of images, takes more than thousands of trimmed ones.
+var (
+	everything  = metav1.ListOptions{Limit: 100}
+	ofRevisions = metav1.ListOptions{Limit: 100, LabelSelector: serving.RevisionUID}
+	everyNode   = metav1.ListOptions{Limit: 50}
+)
 
 type client[List runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (List, error)
@@ -24,18 +31,18 @@ type client[List runtime.Object] interface {
 
 // newInformer returns an informer of what trim makes of each object. An object may be trimmed twice.
 func newInformer[List, Object, Trimmed runtime.Object](
-	ctx context.Context, c client[List], selector string, example Object, trim func(Object) Trimmed,
+	ctx context.Context, c client[List], scope metav1.ListOptions, example Object, trim func(Object) Trimmed,
 ) cache.SharedIndexInformer {
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			return listTrimmed(ctx, c, selector, trim)
+			return listTrimmed(ctx, c, scope, trim)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			if options.SendInitialEvents != nil {
 				// The informer falls back to listTrimmed. In a stream, old failures would pass for new ones.
 				return nil, errors.New("this informer lists in pages, and does not stream its list")
 			}
-			options.LabelSelector = selector
+			options.LabelSelector = scope.LabelSelector
 			return c.Watch(ctx, options)
 		},
 	}, example, controller.GetResyncPeriod(ctx), cache.Indexers{})
@@ -53,8 +60,8 @@ func newInformer[List, Object, Trimmed runtime.Object](
 // listTrimmed names no resourceVersion. With the informer's own "0", the API server would ignore
 // the limit and send everything at once.
 func listTrimmed[List, Object, Trimmed runtime.Object](
-	ctx context.Context, c client[List], selector string, trim func(Object) Trimmed,
-) (runtime.Object, error) {
+	ctx context.Context, c client[List], scope metav1.ListOptions, trim func(Object) Trimmed,
+) (*metainternal.List, error) {
 	all := &metainternal.List{}
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := c.List(ctx, options)
@@ -63,11 +70,19 @@ func listTrimmed[List, Object, Trimmed runtime.Object](
 		}
 		return page, err
 	})
-	pages.PageSize, pages.PageBufferSize = pageSize, 0
-	return all, pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(item runtime.Object) error {
-		if object, ok := item.(Object); ok {
-			all.Items = append(all.Items, markListed(trim(object)))
+	pages.PageBufferSize = 0
+	return all, pages.EachListItem(ctx, scope, func(item runtime.Object) error {
+		var trimmed runtime.Object = trim(item.(Object))
+		if pod, ok := trimmed.(*Pod); ok {
+			pod.Listed = true
 		}
+		all.Items = append(all.Items, trimmed)
 		return nil
 	})
+}
+
+// LiveNodes reads the nodes from the API server, for a decision that no lag of the cache may affect.
+func LiveNodes(ctx context.Context, kube kubernetes.Interface) ([]*Node, error) {
+	list, err := listTrimmed(ctx, kube.CoreV1().Nodes(), everyNode, trimNode)
+	return asNodes(list.Items), err
 }

@@ -72,10 +72,3 @@ func trimPod(pod *corev1.Pod) *Pod {
 	trimmed.ResourceVersion, trimmed.Needs = pod.ResourceVersion, quarantine.NeedsOf(pod)
 	return trimmed
 }
-
-func markListed(object runtime.Object) runtime.Object {
-	if pod, ok := object.(*Pod); ok {
-		pod.Listed = true
-	}
-	return object
-}

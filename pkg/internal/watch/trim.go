@@ -1,7 +1,9 @@
 package watch
 
 import (
+	"slices"
 	"strings"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -9,7 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
+	duckv1 "knative.dev/pkg/apis/duck/v1"
 	"knative.dev/pkg/kmap"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
@@ -20,6 +24,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/health"
+	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 )
 
 // Each trim returns a new object: a pointer into a page would keep the whole page in memory.
@@ -84,6 +89,17 @@ func trimRoute(route *servingv1.Route) *servingv1.Route {
 	return trimmed
 }
 
+func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.ResourceVersion,
+		Annotations: only(namespace.Annotations, config.IsOverride),
+		// A setting among the labels is kept only to be warned of.
+		Labels: only(namespace.Labels, config.IsOverride),
+	}}
+}
+
+func trimNode(node *corev1.Node) *Node { return ptr.To(quarantine.Inspect(node)) }
+
 // trimHealth keeps all of it. One that cannot be decoded fails when it is next read from the API server.
 func trimHealth(object *unstructured.Unstructured) *v1alpha1.RevisionHealth {
 	h, err := health.Decode(object)
@@ -114,4 +130,28 @@ func only(all map[string]string, keep func(key string) bool) (kept map[string]st
 		}
 	}
 	return kept
+}
+
+// shared returns the copy of a string that was last used for the same text. With no handle kept, that is
+// forgotten at each collection, which leaves a few hundred copies where there would be one an object.
+func shared[Text ~string](text Text) Text {
+	return Text(unique.Make(string(text)).Value())
+}
+
+// sharedConditions returns a copy, which also has none of the spare room that a decoder leaves.
+func sharedConditions(all duckv1.Conditions) duckv1.Conditions {
+	all = slices.Clone(all)
+	for i := range all {
+		c := &all[i]
+		c.Type, c.Status, c.Severity, c.Reason, c.Message = shared(c.Type), shared(c.Status), shared(c.Severity), shared(c.Reason), shared(c.Message)
+	}
+	return all
+}
+
+func sharedOwners(all []metav1.OwnerReference) []metav1.OwnerReference {
+	all = slices.Clone(all)
+	for i, owner := range all {
+		all[i].APIVersion, all[i].Kind = shared(owner.APIVersion), shared(owner.Kind)
+	}
+	return all
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -72,19 +73,20 @@ func TestPodsAreListedInPagesAndTrimmedOnEveryPath(t *testing.T) {
 }
 
 func listsInPagesAndTrims(t *testing.T) {
+	const pageSize = 100
 	server := &pagedPods{total: 2*pageSize + 1, watched: make(chan metav1.ListOptions, 1), watcher: watch.NewFake()}
-	informer := newInformer(t.Context(), server, "label", &corev1.Pod{}, trimPod)
+	informer := newInformer(t.Context(), server, ofRevisions, &corev1.Pod{}, trimPod)
 	added := make(chan any, server.total+1)
 	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(item any) { added <- item }}); err != nil {
 		t.Fatal(err)
 	}
 	go informer.RunWithContext(t.Context())
 
-	if options := <-server.watched; options.ResourceVersion != "42" || options.LabelSelector != "label" {
+	if options := <-server.watched; options.ResourceVersion != "42" || options.LabelSelector != serving.RevisionUID {
 		t.Fatalf("the watch has options %+v", options)
 	}
 	page := func(from string) metav1.ListOptions {
-		return metav1.ListOptions{LabelSelector: "label", Limit: pageSize, Continue: from}
+		return metav1.ListOptions{LabelSelector: serving.RevisionUID, Limit: pageSize, Continue: from}
 	}
 	if diff := cmp.Diff([]metav1.ListOptions{page(""), page("100"), page("200")}, server.lists); diff != "" {
 		t.Errorf("lists (-want +got):\n%s", diff)
@@ -137,5 +139,12 @@ func TestATrimmedDeploymentKeepsOnlyWhatIsRead(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, Find[*appsv1.Deployment](informer, "ns", "d")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+// The cache has one for each pod of the cluster, and Go's next size of allocation is 224 bytes.
+func TestAHealthyPodStaysSmall(t *testing.T) {
+	if size := unsafe.Sizeof(Pod{}); size > 208 {
+		t.Errorf("A Pod takes %d bytes", size)
 	}
 }

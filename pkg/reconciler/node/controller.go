@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	"knative.dev/pkg/configmap"
@@ -16,44 +15,44 @@ import (
 	"knative.dev/pkg/logging"
 	revisioninformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/revision"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/election"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
+	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
-// allNodes is the queue's only key: the budget makes every decision one about the whole cluster.
-var allNodes = types.NamespacedName{Name: "nodes"}
-
-// Beside returns the constructor of another controller, which also runs this one under the same
-// Lease. If sharedmain were given both, it would hold an election for each.
+// Beside returns the constructor of another controller, which also runs this one under the same Lease.
 func Beside(construct injection.ControllerConstructor) injection.ControllerConstructor {
 	return func(ctx context.Context, cmw configmap.Watcher) *controller.Impl {
-		other := construct(ctx, cmw)
-		r, impl := newController(ctx, cmw)
-		election.Share(ctx, other, r.setLeading)
-		go func() { _ = impl.RunContext(ctx, 1) }() // Only an election could fail.
-		return other
+		elected := construct(ctx, cmw)
+		election.Follow(ctx, elected, newController(ctx, cmw))
+		return elected
 	}
 }
 
-func newController(ctx context.Context, cmw configmap.Watcher) (*reconciler, *controller.Impl) {
-	logger, nodes, kube := logging.FromContext(ctx), watch.Get(ctx).Nodes, kubeclient.Get(ctx)
+func newController(ctx context.Context, cmw configmap.Watcher) *controller.Impl {
+	logger, informers, kube := logging.FromContext(ctx), watch.Get(ctx), kubeclient.Get(ctx)
 	r := &reconciler{
-		kube: kube, revisions: revisioninformer.Get(ctx).Lister(), recorder: newRecorder(ctx, kube), now: time.Now,
-		cached: func() []*watch.Node { return watch.AllNodes(nodes) }, synced: nodes.HasSynced, namespaces: watch.Get(ctx).Namespaces,
+		kube: kube, revisions: revisioninformer.Get(ctx).Lister(), namespaces: informers.Namespaces,
+		recorder: newRecorder(ctx, kube), evidence: quarantine.NewEvidence(), term: newTerm(),
+		now: time.Now, cachedNodes: func() []*watch.Node { return watch.AllNodes(informers.Nodes) },
 	}
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "nodes", Logger: logger.Named("nodes")})
-	r.wake = func() { impl.EnqueueKey(allNodes) }
-	r.settings = settings.Watch(ctx, cmw, r.wake)
+	// There is one key, since the budget makes every decision one about the whole cluster.
+	r.enqueue = func() { impl.EnqueueKey(election.Key) }
+	r.settings = settings.Watch(ctx, cmw, r.enqueue)
 	feed.Get(ctx).Subscribe(r.observe)
 
-	if _, err := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { r.wake() },
-		DeleteFunc: func(any) { r.wake() },
+	if _, err := informers.Nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { r.enqueue() },
+		DeleteFunc: func(any) { r.enqueue() },
 		UpdateFunc: func(before, after any) {
-			if !isHeartbeat(before, after) {
-				r.wake()
+			if !isHeartbeat(*before.(*watch.Node), *after.(*watch.Node)) {
+				r.enqueue()
 			}
 		},
 	}); err != nil {
@@ -62,11 +61,34 @@ func newController(ctx context.Context, cmw configmap.Watcher) (*reconciler, *co
 	if err := r.metrics.register(ctx); err != nil {
 		logger.Fatalf("Cannot set up metrics: %v", err)
 	}
-	return r, impl
+	return impl
 }
 
-func isHeartbeat(before, after any) bool {
-	a, _ := before.(*watch.Node)
-	b, _ := after.(*watch.Node)
-	return a != nil && b != nil && reflect.DeepEqual(a.Quarantine, b.Quarantine)
+func isHeartbeat(before, after watch.Node) bool {
+	before.ResourceVersion = after.ResourceVersion
+	return reflect.DeepEqual(before, after)
+}
+
+// observe gathers evidence on the leader and the standby alike, so that a new leader has it too.
+func (r *reconciler) observe(e feed.Event) {
+	update := quarantine.PodUpdate{
+		Pod: &e.Pod.Pod, Revision: e.Revision.UID, Needs: e.Pod.Needs, Deleted: e.Gone,
+		JustAdmitted: e.Witnessed && e.Pod.Admitted && (e.Before == nil || !e.Before.Admitted),
+	}
+	if r.evidence.Observe(update, r.now(), func(cause guard.Cause) bool { return r.counts(e.Revision, cause) }) {
+		r.enqueue()
+	}
+}
+
+// counts reports whether the settings let a revision's rejected pod count against its node.
+func (r *reconciler) counts(of feed.Revision, cause guard.Cause) bool {
+	rev, err := r.revisions.Revisions(of.Namespace).Get(of.Name)
+	namespace := watch.FindNamespace(r.namespaces, of.Namespace)
+	if err != nil || rev.UID != of.UID || namespace == nil {
+		return false
+	}
+	cluster := r.settings.Load()
+	own, _ := cluster.InNamespace(namespace.Annotations)
+	own, _ = own.For(rev.Namespace, rev.Annotations)
+	return own.Mode != config.Disabled && cluster.Quarantine.Mode != config.Disabled && cluster.Kind(cause) != failure.Benign
 }

@@ -31,8 +31,8 @@ const (
 // how the plugin knows that it is current.
 const repeatAfter = quarantine.EvidenceLife / 2
 
-// notice is something that lasts, and is told only now and then.
-type notice struct {
+// warning is about a state that lasts, and is repeated only now and then.
+type warning struct {
 	node, reason string
 }
 
@@ -48,34 +48,35 @@ func reference(n *quarantine.Node) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: n.Name, UID: n.UID}
 }
 
-// due reports whether it is time to give a notice, and takes it that it is given.
-func (t *term) due(n notice, now time.Time) bool {
-	if at, told := t.toldAt[n]; told && now.Sub(at) < repeatAfter {
-		return false
+// shouldReport is true once in each repeatAfter.
+func (r *reconciler) shouldReport(w warning) bool {
+	maps.DeleteFunc(r.reportedAt, func(_ warning, at time.Time) bool { return r.now().Sub(at) >= repeatAfter })
+	_, recent := r.reportedAt[w]
+	if !recent {
+		r.reportedAt[w] = r.now()
 	}
-	if t.toldAt == nil {
-		t.toldAt = map[notice]time.Time{}
-	}
-	maps.DeleteFunc(t.toldAt, func(_ notice, at time.Time) bool { return now.Sub(at) >= repeatAfter })
-	t.toldAt[n] = now
-	return true
+	return !recent
 }
 
-// tell logs an action and puts an Event on the Node. The Event carries the record, since for a dry
-// run and for a spared node the plugin can read it nowhere else.
-func (r *reconciler) tell(ctx context.Context, a quarantine.Action) {
+// report counts and logs an action, and puts an Event on the Node. The Event carries the record, since
+// for a dry run and for a spared node the plugin can read it nowhere else.
+func (r *reconciler) report(ctx context.Context, a quarantine.Action) {
 	eventType := corev1.EventTypeWarning
 	switch a.Step {
-	case quarantine.OverBudget, quarantine.LastFit:
-		if !r.due(notice{a.Node.Name, string(a.Step)}, r.now()) {
-			return
-		}
+	case quarantine.Quarantined:
+		r.metrics.quarantines.Add(ctx, 1)
+	case quarantine.WouldQuarantine:
+		r.metrics.dryRuns.Add(ctx, 1)
 	case quarantine.Lifted, quarantine.WouldLift:
 		eventType = corev1.EventTypeNormal
-		fallthrough
-	default:
-		// This Event supersedes the node's notices, so they are news again.
-		maps.DeleteFunc(r.toldAt, func(n notice, _ time.Time) bool { return n.node == a.Node.Name })
+	case quarantine.OverBudget, quarantine.LastFit:
+		if !r.shouldReport(warning{a.Node.Name, string(a.Step)}) {
+			return
+		}
+	}
+	if !a.Step.Spares() {
+		// This Event supersedes the node's warnings, so they are news again.
+		maps.DeleteFunc(r.reportedAt, func(w warning, _ time.Time) bool { return w.node == a.Node.Name })
 	}
 	if a.Message == "" {
 		return
@@ -88,8 +89,8 @@ func (r *reconciler) tell(ctx context.Context, a quarantine.Action) {
 	r.recorder.AnnotatedEventf(reference(a.Node), annotations, eventType, string(a.Step), "%s", a.Message)
 }
 
-func (r *reconciler) tellError(ctx context.Context, n *quarantine.Node, action string, err error) {
-	if apierrs.IsConflict(err) || errors.Is(err, errNotLeading) || ctx.Err() != nil || !r.due(notice{n.Name, reasonWriteFailed}, r.now()) {
+func (r *reconciler) reportError(ctx context.Context, n *quarantine.Node, action string, err error) {
+	if apierrs.IsConflict(err) || errors.Is(err, errNotLeading) || ctx.Err() != nil || !r.shouldReport(warning{n.Name, reasonWriteFailed}) {
 		return
 	}
 	message := fmt.Sprintf("Cannot %s: %v", action, err)

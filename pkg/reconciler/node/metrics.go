@@ -13,22 +13,22 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 )
 
-// census counts nodes by state. An overdue node is quarantined too.
-type census map[quarantine.State]int64
+// nodeCounts has an overdue node as quarantined too.
+type nodeCounts map[quarantine.State]int64
 
 // metrics count what the leader does. No attribute names a node.
 type metrics struct {
 	quarantines, dryRuns metric.Int64Counter
-	latest               atomic.Pointer[census]
+	nodes                atomic.Pointer[nodeCounts]
 }
 
 func (m *metrics) register(ctx context.Context) error {
-	m.count(nil)
+	m.nodes.Store(&nodeCounts{})
 	meter := otel.GetMeterProvider().Meter("revisionguard.dev/revision-guard")
 	_, errGauge := meter.Int64ObservableGauge("kn.revision_guard.nodes", metric.WithDescription("Nodes by their state of quarantine"),
 		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
 			for _, state := range quarantine.States() {
-				o.Observe((*m.latest.Load())[state], metric.WithAttributes(attribute.String("state", string(state))))
+				o.Observe((*m.nodes.Load())[state], metric.WithAttributes(attribute.String("state", string(state))))
 			}
 			return nil
 		}))
@@ -46,20 +46,18 @@ func (m *metrics) register(ctx context.Context) error {
 	return nil
 }
 
-func (m *metrics) count(c census) { m.latest.Store(&c) }
-
-func (r *reconciler) census(v view, overdue int64) census {
-	c := census{quarantine.StateOverdue: overdue}
-	streaks := r.streaks(v.out)
-	for _, n := range v.Nodes {
+func (r *reconciler) countNodes(s quarantine.Snapshot, overdue int64) *nodeCounts {
+	c := nodeCounts{quarantine.StateOverdue: overdue}
+	streaks := r.evidence.Streaks(r.now())
+	for _, n := range s.Nodes {
 		switch step := streaks[n.Name].Step; {
 		case n.Tainted():
 			c[quarantine.StateQuarantined]++
 		case quarantine.InForce(r.dryRuns[n.Name]):
 			c[quarantine.StateDryRun]++
-		case n.Open && step.Spares() && v.Settings.Mode != config.Disabled:
+		case n.Open && step.Spares() && s.Settings.Mode != config.Disabled:
 			c[step.State()]++
 		}
 	}
-	return c
+	return &c
 }

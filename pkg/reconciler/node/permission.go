@@ -28,8 +28,6 @@ type permission struct {
 	askAt            time.Time
 }
 
-func (p *permission) doubt() { p.granted, p.askAt = false, time.Time{} }
-
 // settingsInForce weakens enforce to a dry run while the add-on is missing.
 func (r *reconciler) settingsInForce(ctx context.Context) (inForce config.Quarantine, recheckAt time.Time) {
 	loaded, p := r.settings.Load(), &r.permission
@@ -51,7 +49,7 @@ func (r *reconciler) settingsInForce(ctx context.Context) (inForce config.Quaran
 	}
 	if p.refused {
 		inForce.Mode = config.DryRun
-		if r.due(notice{reason: reasonNotPermitted}, r.now()) {
+		if r.shouldReport(warning{reason: reasonNotPermitted}) {
 			logging.FromContext(ctx).Warn(notPermitted)
 			r.recorder.Event(loaded.Source, corev1.EventTypeWarning, reasonNotPermitted, notPermitted)
 		}

@@ -18,6 +18,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
+	pkgreconciler "knative.dev/pkg/reconciler"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	servinglisters "knative.dev/serving/pkg/client/listers/serving/v1"
 
@@ -53,8 +54,8 @@ func newFixture(t *testing.T) *fixture {
 	f.must(revisions.Add(&servingv1.Revision{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name, UID: app.UID}}))
 	f.reconciler = &reconciler{
 		kube: f.client, revisions: servinglisters.NewRevisionLister(revisions), settings: &settings.Store{}, recorder: f.events,
-		now: func() time.Time { return f.clock }, cached: func() []*watch.Node { return f.cache }, wake: func() {},
-		namespaces: cache.NewSharedIndexInformer(nil, nil, 0, nil),
+		now: func() time.Time { return f.clock }, cachedNodes: func() []*watch.Node { return f.cache }, enqueue: func() {},
+		namespaces: cache.NewSharedIndexInformer(nil, nil, 0, nil), evidence: quarantine.NewEvidence(), term: newTerm(),
 	}
 	f.annotateNamespace(nil)
 	f.must(f.metrics.register(t.Context()))
@@ -74,7 +75,7 @@ func newFixture(t *testing.T) *fixture {
 		}))
 	}
 	f.configure(map[string]string{"node-quarantine": "enforce"})
-	f.setLeading(true)
+	f.must(f.Promote(pkgreconciler.UniversalBucket(), nil))
 	f.sync()
 	return f
 }
@@ -129,7 +130,7 @@ func (f *fixture) step(requests, reasons string) time.Duration {
 
 func (f *fixture) mustCount(state quarantine.State, want int64) {
 	f.t.Helper()
-	if got := (*f.metrics.latest.Load())[state]; got != want {
+	if got := (*f.metrics.nodes.Load())[state]; got != want {
 		f.t.Errorf("%d nodes count as %s, want %d", got, state, want)
 	}
 }
@@ -183,7 +184,7 @@ func TestATaintDoesNotFlapWhileTheOtherNodesAreFull(t *testing.T) {
 	taintedFor := 0
 	for second := range 3600 {
 		f.clock = f.clock.Add(time.Second)
-		tainted := slices.ContainsFunc(f.cache, func(n *watch.Node) bool { return n.Quarantine.Tainted() })
+		tainted := slices.ContainsFunc(f.cache, func(n *watch.Node) bool { return n.Tainted() })
 		f.observe(feed.Event{Revision: app, Pod: &watch.Pod{Pod: failure.Inspect(pod), Needs: quarantine.NeedsOf(pod)}, Witnessed: true, Gone: !tainted})
 		if !tainted {
 			taintedFor = 0
@@ -194,7 +195,7 @@ func TestATaintDoesNotFlapWhileTheOtherNodesAreFull(t *testing.T) {
 			t.Fatalf("After %d s, a pod has waited for %d s", second, taintedFor)
 		}
 		// A new leader knows only what the Node says.
-		f.term = term{}
+		f.term = newTerm()
 		f.reconcile(t.Context())
 		f.sync()
 		for len(f.events.Events) > 0 {
@@ -221,6 +222,20 @@ func TestTheBudgetCountsATaintThatTheCacheLacks(t *testing.T) {
 	f.clock = f.clock.Add(quarantine.EvidenceLife)
 	f.step("patch", "QuarantineLifted")
 	f.mustCount(quarantine.StateOverBudget, 0)
+}
+
+func TestAQuarantineThatEndedBehindTheCacheDoesNotBeginAgain(t *testing.T) {
+	f := newFixture(t)
+	f.configure(map[string]string{"node-quarantine": "enforce", "max-quarantined-nodes": "2"})
+	f.quarantineA()
+	f.sync()
+	// These were on their way before the taint.
+	f.reject("a", 5)
+	_, err := f.client.CoreV1().Nodes().Patch(t.Context(), "a", types.MergePatchType, []byte(`{"metadata":{"annotations":null},"spec":{"taints":null}}`), metav1.PatchOptions{})
+	f.must(err)
+	f.client.ClearActions()
+	f.reject("b", 3)
+	f.step("list patch", "Quarantined")
 }
 
 func TestATaintWhoseAnswerWasLostIsNotWrittenAgain(t *testing.T) {
@@ -268,10 +283,10 @@ func TestEnforceIsADryRunUntilTheAddOnIsThere(t *testing.T) {
 
 func TestAStandbyWritesNothingAndKeepsTheEvidence(t *testing.T) {
 	f := newFixture(t)
-	f.setLeading(false)
+	f.Demote(pkgreconciler.UniversalBucket())
 	f.reject("a", 3)
 	f.step("", "")
-	f.setLeading(true)
+	f.must(f.Promote(pkgreconciler.UniversalBucket(), nil))
 	f.step("review list patch", "Quarantined")
 }
 
@@ -290,13 +305,13 @@ func TestRejectionsThatTheSettingsLeaveOutAreNoEvidence(t *testing.T) {
 }
 
 func TestOnlyAHeartbeatIsPassedOver(t *testing.T) {
-	trimmed := func(edit func(*corev1.Node)) *watch.Node {
+	trimmed := func(edit func(*corev1.Node)) watch.Node {
 		node := &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"a": "1", "b": "2", "c": "3"}},
 			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 		}
 		edit(node)
-		return &watch.Node{ResourceVersion: node.ResourceVersion, Quarantine: quarantine.Inspect(node)}
+		return quarantine.Inspect(node)
 	}
 	before := trimmed(func(*corev1.Node) {})
 	beat := func(n *corev1.Node) { n.ResourceVersion, n.Status.Conditions[0].LastHeartbeatTime = "2", metav1.Now() }
@@ -318,7 +333,7 @@ func TestADryRunExpiresAndStartsItsCountAgain(t *testing.T) {
 	f.reject("a", 3)
 	f.clock = f.clock.Add(f.step("", ""))
 	woken := false
-	f.wake = func() { woken = true }
+	f.enqueue = func() { woken = true }
 	if f.step("", "WouldLiftQuarantine"); !woken {
 		t.Error("Nothing starts the reconcile that forgets the old rejections")
 	}
@@ -332,7 +347,7 @@ func TestADryRunExpiresAndStartsItsCountAgain(t *testing.T) {
 func TestARecordThatCannotBeRemovedIsNotHammered(t *testing.T) {
 	f := newFixture(t)
 	f.configure(nil)
-	f.cache[0].Quarantine.Annotated, f.patchError = true, errors.New("no")
+	f.cache[0].Annotated, f.patchError = true, errors.New("no")
 	if wait := f.step("patch", "WriteFailed"); wait != time.Minute {
 		t.Errorf("It waits %v", wait)
 	}
@@ -347,7 +362,7 @@ func TestThePodsOfADisabledNamespaceAreNoEvidence(t *testing.T) {
 	f := newFixture(t)
 	f.annotateNamespace(map[string]string{guard.AnnotationPrefix + "mode": "disabled"})
 	f.reject("a", 5)
-	if streaks := f.streaks(nil); len(streaks) > 0 {
+	if streaks := f.evidence.Streaks(f.clock); len(streaks) > 0 {
 		t.Errorf("The evidence is %v", streaks)
 	}
 	f.annotateNamespace(map[string]string{guard.AnnotationPrefix + "mode": "dry-run"})

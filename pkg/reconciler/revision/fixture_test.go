@@ -47,7 +47,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/health"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/pacing"
-	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 	"revisionguard.dev/revision-guard/pkg/internal/settings"
 	"revisionguard.dev/revision-guard/pkg/internal/turns"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
@@ -202,7 +201,7 @@ func (f *fixture) newReplica() (r *reconciler) {
 }
 
 func (f *fixture) addNode(r *reconciler, name string) {
-	f.must(r.informers.Nodes.GetStore().Add(&watch.Node{Name: name, Quarantine: quarantine.Node{Name: name, Open: true}}))
+	f.must(r.informers.Nodes.GetStore().Add(&watch.Node{Name: name, Open: true}))
 }
 
 func stored[T runtime.Object](tracker clienttesting.ObjectTracker, group, version, resource, name string) T {

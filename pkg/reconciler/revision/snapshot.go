@@ -64,7 +64,7 @@ func (r *reconciler) snapshot(o hold.Objects) (s policy.Snapshot, now time.Time)
 func (r *reconciler) fitsElsewhere(id feed.Revision, avoid []string) bool {
 	needs := r.feed.Needs(id)
 	return needs != nil && slices.ContainsFunc(watch.AllNodes(r.informers.Nodes), func(n *watch.Node) bool {
-		return !slices.Contains(avoid, n.Name) && needs.FitsNow(&n.Quarantine)
+		return !slices.Contains(avoid, n.Name) && needs.FitsNow(n)
 	})
 }
 

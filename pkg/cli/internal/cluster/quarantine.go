@@ -115,7 +115,7 @@ func (c *Client) lift(ctx context.Context, name string, node *corev1.Node, timeo
 		if outcome.Result = Cleaned; inspected.Tainted() {
 			outcome.Result = Lifted
 		}
-		patch, err := inspected.Patch(node.ResourceVersion, nil)
+		patch, err := inspected.Patch(nil)
 		if err == nil {
 			_, err = c.Kube.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 		}
