@@ -1,21 +1,18 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"sync"
+	"io"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -26,7 +23,7 @@ import (
 const (
 	// lookInterval is the least time between two looks. A storm makes hundreds of changes a second.
 	lookInterval = 500 * time.Millisecond
-	// reconnectDelay is the wait after a watch has ended.
+	// reconnectDelay is the wait after a watch could not be opened.
 	reconnectDelay = time.Second
 )
 
@@ -73,114 +70,81 @@ type Look func(changed bool, lost error) (again time.Time, err error)
 // source cannot be watched at the start.
 func (c *Client) Follow(ctx context.Context, namespace string, sources []Source, look Look) error {
 	ctx, stop := context.WithCancel(ctx)
-	var watches sync.WaitGroup
-	defer watches.Wait()
 	defer stop()
-
-	f := follower{Client: c, namespace: namespace, changes: make(chan struct{}, 1), lost: map[Source]error{}}
-	errs := make([]error, len(sources))
-	inParallel(len(sources), func(i int) {
-		source := sources[i]
-		switch stream, err := f.open(ctx, source); {
-		case err == nil:
-			watches.Go(func() { f.keepWatching(ctx, source, stream) })
-		case (source.resource == v1alpha1.Resource || source.resource == podResource) && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)):
-			// Either can be done without. The look tells what it may not read.
-		default:
-			errs[i] = err
-		}
-	})
-	if err := cmp.Or(errs...); err != nil {
-		return err
+	changes := make(chan struct{}, 1)
+	watching, lost := c.watch(ctx, namespace, sources, changes)
+	if lost != nil {
+		return lost
 	}
 	for changed := true; ctx.Err() == nil; {
-		began := time.Now()
-		again, err := look(changed, f.failure())
+		rested := time.After(lookInterval)
+		if lost != nil {
+			rested = time.After(reconnectDelay)
+		}
+		again, err := look(changed, lost)
 		if errors.Is(err, ErrSeenEnough) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		changed = f.pause(ctx, lookInterval-time.Since(began), again)
+		var due <-chan time.Time
+		if !again.IsZero() {
+			due = time.After(again.Sub(c.Now()))
+		}
+		select {
+		case <-rested:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		changed = true
+		select {
+		case <-changes:
+		case <-due:
+			changed = false
+		case <-watching.Done():
+			watching, lost = c.watch(ctx, namespace, sources, changes)
+		}
 	}
 	return ctx.Err()
 }
 
-type follower struct {
-	*Client
-	namespace string
-	changes   chan struct{}
-
-	mu   sync.Mutex
-	lost map[Source]error
+// watch signals each change from now on. The context that it returns ends, with all the watches, once one does.
+func (c *Client) watch(ctx context.Context, namespace string, sources []Source, changes chan<- struct{}) (context.Context, error) {
+	watches, ctx := errgroup.WithContext(ctx)
+	for _, source := range sources {
+		stream, err := c.openWatch(ctx, namespace, source)
+		optional := source.resource == v1alpha1.Resource || source.resource == podResource
+		if optional && (apierrs.IsNotFound(err) || apierrs.IsForbidden(err)) {
+			// The look tells what it may not read.
+			continue
+		} else if err != nil {
+			watches.Go(func() error { return err })
+			return ctx, failed(fmt.Sprintf("watch %s %s", source.resource.Resource, In(namespace)), err)
+		}
+		context.AfterFunc(ctx, stream.Stop)
+		watches.Go(func() error {
+			for range stream.ResultChan() {
+				select {
+				case changes <- struct{}{}:
+				default:
+				}
+			}
+			return io.EOF
+		})
+	}
+	return ctx, nil
 }
 
-// open starts a watch from now on. A list of one object gives the version to start from.
-func (f *follower) open(ctx context.Context, source Source) (stream watch.Interface, err error) {
+// openWatch takes the version to start from out of a list of one object.
+func (c *Client) openWatch(ctx context.Context, namespace string, source Source) (watch.Interface, error) {
 	first, options := source.only, source.only
 	first.Limit = 1
-	list, err := f.Metadata.Resource(source.resource).Namespace(f.namespace).List(ctx, first)
-	if err == nil {
-		options.ResourceVersion = list.ResourceVersion
-		stream, err = f.Watcher.Resource(source.resource).Namespace(f.namespace).Watch(ctx, options)
-	}
+	list, err := c.Metadata.Resource(source.resource).Namespace(namespace).List(ctx, first)
 	if err != nil {
-		return nil, failed(fmt.Sprintf("watch %s %s", source.resource.Resource, In(f.namespace)), err)
+		return nil, err
 	}
-	return stream, nil
-}
-
-func (f *follower) keepWatching(ctx context.Context, source Source, stream watch.Interface) {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		var err error
-		if stream == nil {
-			stream, err = f.open(ctx, source)
-			f.report(source, err)
-		}
-		if err != nil {
-			return
-		}
-		defer context.AfterFunc(ctx, stream.Stop)()
-		for range stream.ResultChan() {
-			f.report(source, nil)
-		}
-		stream = nil
-	}, reconnectDelay)
-}
-
-func (f *follower) report(source Source, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.lost[source] = err
-	select {
-	case f.changes <- struct{}{}:
-	default:
-	}
-}
-
-func (f *follower) failure() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return cmp.Or(slices.Collect(maps.Values(f.lost))...)
-}
-
-// pause reports whether a change has ended it.
-func (f *follower) pause(ctx context.Context, least time.Duration, until time.Time) bool {
-	var due <-chan time.Time
-	if !until.IsZero() {
-		due = time.After(until.Sub(f.Now()))
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(least):
-	}
-	select {
-	case <-f.changes:
-		return true
-	case <-ctx.Done():
-	case <-due:
-	}
-	return false
+	options.ResourceVersion = list.ResourceVersion
+	return c.Watcher.Resource(source.resource).Namespace(namespace).Watch(ctx, options)
 }
 
 func named(name string) string {
