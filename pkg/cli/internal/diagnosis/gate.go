@@ -78,9 +78,9 @@ type Gate struct {
 	unproven  bool
 	served    bool
 	tested    bool
-	// doom is the failure that has shown since doomSince, and has yet to outlast its grace.
-	doom      Outcome
-	doomSince time.Time
+	// pending is the failure that has shown since pendingSince, and has yet to outlast its grace.
+	pending      Outcome
+	pendingSince time.Time
 }
 
 // occurrence is one failure of one pod.
@@ -115,10 +115,10 @@ func (g Gate) JudgeMissing(refused bool, now time.Time) (Gate, Verdict) {
 	// A change of traffic passes through here and back to the same revision, so that is not forgotten.
 	v := Verdict{Obstacle: ObstacleNoRevision}
 	if !refused {
-		g.doom = ""
+		g.pending = ""
 		return g, v
 	}
-	return g.doomed(OutcomeFailed, knativeGrace, v, now)
+	return g.failAfter(OutcomeFailed, knativeGrace, v, now)
 }
 
 // Judge takes one look at the revision. Another revision than the last one starts it all over.
@@ -155,14 +155,14 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 	}
 	v.CalmSince = g.calmSince
 
-	if doom, grace := g.doomOf(r, failedAnew, now); doom != "" {
+	if outcome, grace := g.failureOf(r, failedAnew, now); outcome != "" {
 		if v.Obstacle == ObstacleNone {
 			// A crash loop can be Ready for a moment, and no pass is coming.
 			v.Obstacle = ObstacleFailing
 		}
-		return g.doomed(doom, grace, v, now)
+		return g.failAfter(outcome, grace, v, now)
 	}
-	g.doom = ""
+	g.pending = ""
 	switch due := g.calmSince.Add(g.Stable); {
 	case v.Obstacle != ObstacleNone:
 	case now.Before(due):
@@ -192,8 +192,8 @@ func (g Gate) obstacle(r *Revision) Obstacle {
 	}
 }
 
-// doomOf returns the failure that the revision shows, if any, and how long it must show.
-func (g Gate) doomOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time.Duration) {
+// failureOf returns the failure that the revision shows, if any, and how long it must show.
+func (g Gate) failureOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time.Duration) {
 	s, record := r.Snapshot, r.Hold
 	var grace time.Duration
 	if s.Settings.Mode == config.Enforce && r.Published && !record.Held() {
@@ -208,7 +208,7 @@ func (g Gate) doomOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time
 		return "", 0
 	case record.Held() && record.Replicas == 0 && record.RetryAt.IsZero():
 		return OutcomeStopped, 0
-	case g.doom == OutcomeCrashLoop, r.crashLoops(failedAnew):
+	case g.pending == OutcomeCrashLoop, r.crashLoops(failedAnew):
 		return OutcomeCrashLoop, grace
 	case record != nil && !record.GivenUpAt.IsZero() && s.InitializedAt.IsZero() && !r.hasReadyPod():
 		// The guard may go on trying for an hour, but its deadline has passed.
@@ -225,14 +225,15 @@ func (g Gate) doomOf(r *Revision, failedAnew bool, now time.Time) (Outcome, time
 	}
 }
 
-func (g Gate) doomed(doom Outcome, grace time.Duration, v Verdict, now time.Time) (Gate, Verdict) {
-	if g.doom != doom {
-		g.doom, g.doomSince = doom, now
+// failAfter gives the outcome once it has shown for the whole of its grace.
+func (g Gate) failAfter(outcome Outcome, grace time.Duration, v Verdict, now time.Time) (Gate, Verdict) {
+	if g.pending != outcome {
+		g.pending, g.pendingSince = outcome, now
 	}
-	if due := g.doomSince.Add(grace); now.Before(due) {
+	if due := g.pendingSince.Add(grace); now.Before(due) {
 		v.Again = due
 	} else {
-		v.Outcome = doom
+		v.Outcome = outcome
 	}
 	return g, v
 }

@@ -217,7 +217,7 @@ func TestGate(t *testing.T) {
 				// A controller would have published the same.
 				r.Published = r.Snapshot.Settings.Mode != config.Disabled
 				gate, v = gate.Judge(&r, second(i))
-				if gate.doom != "" && v.Obstacle == ObstacleNone {
+				if gate.pending != "" && v.Obstacle == ObstacleNone {
 					t.Errorf("At %d it promises a pass, and is about to fail", i)
 				}
 				if v.Outcome != "" {

@@ -72,15 +72,15 @@ func (r routing) traffic() Traffic {
 		}
 		t.Targets = append(t.Targets, target)
 	}
-	switch refuge, newest := r.refuge(), r.newest().Revision.Name; {
-	case t.Failing() && refuge == nil:
+	switch fallback, newest := r.fallback(), r.newest().Revision.Name; {
+	case t.Failing() && fallback == nil:
 		t.Advice = "No other revision works, so the traffic stays until the cause is fixed"
 	case t.Failing() && OfKServe(r.route):
 		if t.Command, t.Unpin = r.moveWithKServe(); t.Command == "" {
-			t.Advice = "KServe cannot route to " + refuge.Revision.Name + ", which works. To go back, apply the InferenceService as it was then"
+			t.Advice = "KServe cannot route to " + fallback.Revision.Name + ", which works. To go back, apply the InferenceService as it was then"
 		}
 	case t.Failing():
-		t.Command, t.Unpin = r.moveTo(refuge.Revision.Name)
+		t.Command, t.Unpin = r.moveTo(fallback.Revision.Name)
 	case PinnedAway(r.route.Spec.Traffic, newest):
 		if t.Unpin = r.unpin(r.route.Spec.Traffic); t.Unpin != "" {
 			t.Advice = NoTraffic(newest, t.Unpin, !r.unfit(newest))
@@ -124,9 +124,9 @@ func (r routing) unfit(name string) bool {
 	return r.down(name) || rev != nil && !rev.Revision.Status.GetCondition(servingv1.RevisionConditionReady).IsTrue()
 }
 
-// refuge is the best revision to take the traffic, or nil: one with no failure before one with some,
+// fallback is the best revision to take the traffic, or nil: one with no failure before one with some,
 // one that runs before one at zero, and then the newest.
-func (r routing) refuge() *Revision {
+func (r routing) fallback() *Revision {
 	fit := slices.DeleteFunc(slices.Clone(r.family), func(rev Revision) bool { return r.unfit(rev.Revision.Name) })
 	if len(fit) == 0 {
 		return nil
