@@ -23,18 +23,6 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-type configReport struct {
-	Valid bool `json:"valid"`
-	// Namespace is set if Settings are that namespace's, and not only the ConfigMap's.
-	Namespace string `json:"namespace,omitempty"`
-	// Settings is empty for a file with no ConfigMap.
-	Settings  []view.Setting `json:"settings"`
-	Overrides []override     `json:"overrides,omitempty"`
-	Problems  []string       `json:"problems"`
-
-	warnings []string
-}
-
 func newConfigCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "config",
@@ -51,7 +39,7 @@ func newConfigCommand(e *env) *cobra.Command {
 type configCheckOptions struct {
 	*env
 	output     *output
-	file       *fileName
+	file       fileName
 	everywhere bool
 }
 
@@ -71,7 +59,7 @@ func newConfigCheckCommand(e *env) *cobra.Command {
 	}
 	o.output = e.addOutputFlags(cmd)
 	addAllNamespacesFlag(cmd, &o.everywhere)
-	o.file = fileFlag(cmd, "A file that has the ConfigMap, Namespaces or Knative Services")
+	o.file.addFlag(cmd, "A file that has the ConfigMap, Namespaces or Knative Services")
 	cmd.MarkFlagsMutuallyExclusive("filename", "all-namespaces")
 	return e.bind(cmd, o)
 }
@@ -79,69 +67,112 @@ func newConfigCheckCommand(e *env) *cobra.Command {
 func (*configCheckOptions) Validate([]string) error { return nil }
 
 func (o *configCheckOptions) Run(ctx context.Context, _ []string) (err error) {
-	var r configReport
-	if *o.file != "" {
-		r, err = o.checkConfigFile()
+	r := configReport{Settings: []view.Setting{}, Problems: []string{}, warn: o.warn}
+	if o.file != "" {
+		err = o.checkFile(&r)
 	} else {
-		r, err = o.checkLiveConfig(ctx, o.everywhere)
+		err = o.checkCluster(ctx, &r)
 	}
 	if err != nil {
 		return err
 	}
-	for _, warning := range r.warnings {
-		o.warn(warning)
-	}
+	r.Valid = len(r.Problems) == 0
 	if err := o.output.print(r); err != nil || r.Valid {
 		return err
 	}
 	return errors.New("the configuration has " + view.Count(len(r.Problems), "problem"))
 }
 
-func (o *configCheckOptions) checkConfigFile() (configReport, error) {
+func (o *configCheckOptions) checkFile(r *configReport) error {
 	var in manifest.Settings
 	err := o.file.read(o.In, fmt.Sprintf("kubectl get configmap %s -n %s -o yaml", guard.ConfigName, o.guardNamespace()), func(input io.Reader) (err error) {
-		in, err = manifest.ReadSettings(input, guard.ConfigName)
+		in, err = manifest.ReadSettings(input)
 		return err
 	})
 	if err != nil {
-		return configReport{}, err
+		return err
 	}
-	if cm := in.ConfigMap; cm != nil && cm.Namespace != "" && cm.Namespace != o.guardNamespace() {
-		o.warn(fmt.Sprintf("the ConfigMap is in namespace %s, and the guard reads it only in its own (see --knative-namespace)", cm.Namespace))
+	for _, refusal := range in.Refusals {
+		r.addProblem(refusal)
 	}
-	for i := range in.Services {
-		in.Services[i].Namespace = cmp.Or(in.Services[i].Namespace, *o.kube.Namespace)
+	settings := config.Defaults()
+	if cm := in.ConfigMap; cm != nil {
+		if cm.Namespace != "" && cm.Namespace != o.guardNamespace() {
+			o.warn(fmt.Sprintf("the ConfigMap is in namespace %s, and the guard reads it only in its own (see --knative-namespace)", cm.Namespace))
+		}
+		var problems []config.Problem
+		settings, problems = config.Parse(cm.Data, nil)
+		r.addConfigMap(cm, settings, problems)
 	}
-	return checkConfig(in, "", parseAtStart), nil
+	for _, service := range in.Services {
+		service.Namespace = cmp.Or(service.Namespace, *o.kube.Namespace)
+	}
+	r.addOverrides(settings, in, "")
+	return nil
 }
 
-// checkLiveConfig goes by -n alone, and not by the kubeconfig's namespace: with no flag, an admin
-// asks about the ConfigMap.
-func (o *configCheckOptions) checkLiveConfig(ctx context.Context, everywhere bool) (configReport, error) {
+// checkCluster goes by -n alone, and not by the kubeconfig's namespace: with no flag, an admin asks
+// about the ConfigMap.
+func (o *configCheckOptions) checkCluster(ctx context.Context, r *configReport) error {
 	if _, err := o.open(); err != nil {
-		return configReport{}, err
+		return err
 	}
 	cm, err := o.client.ConfigMap(ctx)
 	if err != nil {
-		return configReport{}, err
+		return err
 	}
+	settings, problems := config.ParseLive(cm.Data)
+	r.addConfigMap(cm, settings, problems)
 	in, namespace := manifest.Settings{ConfigMap: cm}, *o.kube.Namespace
-	if everywhere {
+	if o.everywhere {
 		namespace = metav1.NamespaceAll
+	} else if namespace == "" {
+		return nil
 	}
-	if everywhere || namespace != "" {
-		if in.Namespaces, in.Services, err = o.client.Overriders(ctx, namespace); err != nil {
-			return configReport{}, err
-		}
-	}
-	return checkConfig(in, namespace, config.ParseLive), nil
+	in.Namespaces, in.Services, err = o.client.Overriders(ctx, namespace)
+	r.addOverrides(settings, in, namespace)
+	return err
 }
 
-// parser reads a ConfigMap's data.
-type parser func(data map[string]string) (config.Settings, []config.Problem)
+type configReport struct {
+	Valid bool `json:"valid"`
+	// Namespace is set if Settings are that namespace's, and not only the ConfigMap's.
+	Namespace string `json:"namespace,omitempty"`
+	// Settings is empty for a file with no ConfigMap.
+	Settings  []view.Setting `json:"settings"`
+	Overrides []override     `json:"overrides,omitempty"`
+	Problems  []string       `json:"problems"`
 
-func parseAtStart(data map[string]string) (config.Settings, []config.Problem) {
-	return config.Parse(data, nil)
+	warn func(string)
+}
+
+// override is what the annotations of one Namespace, or of one Service's template, come to.
+type override struct {
+	Kind      string         `json:"kind"`
+	Namespace string         `json:"namespace,omitempty"`
+	Name      string         `json:"name"`
+	Settings  []view.Setting `json:"settings"`
+}
+
+func (o override) title() string {
+	return failure.Printable(manifest.Title(o.Kind, o.Namespace, o.Name), maxLine/2)
+}
+
+func (r *configReport) addProblem(text string) {
+	r.Problems = append(r.Problems, failure.Printable(text, maxLine))
+}
+
+func (r *configReport) addConfigMap(cm *corev1.ConfigMap, settings config.Settings, problems []config.Problem) {
+	r.Settings = view.Settings(settings)
+	for _, entry := range onlyInExample(cm.Data) {
+		r.warn(fmt.Sprintf("%s is %s only in %s, which is documentation: a setting goes directly under data", entry.Key, entry.Value, configmap.ExampleKey))
+	}
+	for _, key := range slices.Sorted(maps.Keys(cm.BinaryData)) {
+		r.addProblem(key + ": the guard does not read binaryData; move it to data")
+	}
+	for _, problem := range problems {
+		r.addProblem(problem.String())
+	}
 }
 
 // onlyInExample lists the settings that someone has changed in the example block, to no effect.
@@ -152,8 +183,8 @@ func onlyInExample(data map[string]string) (changed []config.Entry) {
 			example[strings.TrimSpace(key)] = strings.Trim(strings.TrimSpace(value), `"'`)
 		}
 	}
-	shown, _ := parseAtStart(example)
-	actual, _ := parseAtStart(data)
+	shown, _ := config.Parse(example, nil)
+	actual, _ := config.Parse(data, nil)
 	unchanged, inForce := config.Defaults().Entries(), actual.Entries()
 	for i, entry := range shown.Entries() {
 		if entry.Source == config.FromConfigMap && entry.Value != unchanged[i].Value && entry.Value != inForce[i].Value {
@@ -163,35 +194,58 @@ func onlyInExample(data map[string]string) (changed []config.Entry) {
 	return changed
 }
 
-// checkConfig reports the settings of the namespace in focus, if the input has it, or else the ConfigMap's.
-func checkConfig(in manifest.Settings, focus string, parse parser) configReport {
-	r := configReport{Settings: []view.Setting{}, Problems: []string{}}
-	for _, refusal := range in.Refusals {
-		r.Problems = append(r.Problems, failure.Printable(refusal, maxLine))
+// addOverrides makes the settings of the namespace in focus, if there is one, the report's own.
+func (r *configReport) addOverrides(cluster config.Settings, in manifest.Settings, focus string) {
+	inNamespace := map[string]config.Settings{}
+	for _, namespace := range in.Namespaces {
+		o := override{Kind: "Namespace", Name: namespace.Name}
+		outer, _ := cluster.For(namespace.Name, nil)
+		own, problems := cluster.InNamespace(namespace.Annotations)
+		own, _ = own.For(namespace.Name, nil)
+		if inNamespace[namespace.Name] = own; focus != "" && namespace.Name == focus {
+			r.Namespace, r.Settings = focus, view.Settings(own)
+		} else {
+			o.Settings = overridden(outer, own, own, namespace.Annotations)
+		}
+		r.addOverride(o, problems, config.AsLabels(namespace.Labels, namespace.Annotations))
 	}
-	cluster := config.Defaults()
-	if in.ConfigMap != nil {
-		cluster = r.addConfigMap(in.ConfigMap, parse)
+	for _, service := range in.Services {
+		outer, read := inNamespace[service.Namespace]
+		if !read {
+			outer, _ = cluster.For(service.Namespace, nil)
+		}
+		template := service.Spec.Template.Annotations
+		own, problems := outer.For(service.Namespace, template)
+		known := own
+		if !read && in.ConfigMap != nil {
+			known = own.Unread(config.FromNamespace)
+		}
+		o := override{Kind: "Service", Namespace: service.Namespace, Name: service.Name, Settings: overridden(outer, own, known, template)}
+		r.addOverride(o, problems, config.Misplaced(service.Annotations, template))
 	}
-	r.addOverrides(cluster, in, focus)
-	r.Valid = len(r.Problems) == 0
-	return r
 }
 
-func (r *configReport) addConfigMap(cm *corev1.ConfigMap, parse parser) config.Settings {
-	settings, problems := parse(cm.Data)
-	r.Settings = view.Settings(settings)
-	for _, entry := range onlyInExample(cm.Data) {
-		r.warnings = append(r.warnings,
-			fmt.Sprintf("%s is %s only in %s, which is documentation: a setting goes directly under data", entry.Key, entry.Value, configmap.ExampleKey))
-	}
-	for _, key := range slices.Sorted(maps.Keys(cm.BinaryData)) {
-		r.Problems = append(r.Problems, failure.Printable(key, maxName)+": the guard does not read binaryData; move it to data")
+func (r *configReport) addOverride(o override, problems []config.Problem, warnings []string) {
+	if len(o.Settings) > 0 {
+		r.Overrides = append(r.Overrides, o)
 	}
 	for _, problem := range problems {
-		r.Problems = append(r.Problems, problem.String())
+		r.addProblem(o.title() + ": " + problem.String())
 	}
-	return settings
+	for _, warning := range warnings {
+		r.warn(o.title() + ": " + warning)
+	}
+}
+
+// overridden lists what is known of the settings that annotations change, or name in vain.
+func overridden(outer, own, known config.Settings, annotations map[string]string) (listed []view.Setting) {
+	before, after := outer.Entries(), own.Entries()
+	for i, setting := range view.Settings(known) {
+		if _, named := annotations[guard.AnnotationPrefix+setting.Key]; named || before[i] != after[i] {
+			listed = append(listed, setting)
+		}
+	}
+	return listed
 }
 
 func (r configReport) Draw(page *screen.Page) {

@@ -4,99 +4,26 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"knative.dev/serving/pkg/apis/serving"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/manifest"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-// maxName is the longest name that Kubernetes allows.
-const maxName = 253
-
-type explainReport struct {
-	Items []explanation `json:"items"`
-
-	pods []dumpedPod
-	// otherKinds are those that told nothing.
-	otherKinds sets.Set[string]
-}
-
-type explanation struct {
-	Name      string        `json:"name"`
-	Namespace string        `json:"namespace"`
-	Cause     guard.Cause   `json:"cause"`
-	Kind      failure.Kind  `json:"kind"`
-	Blame     failure.Blame `json:"blame"`
-	Message   string        `json:"message"`
-	Hint      string        `json:"hint"`
-	// Object is the kind of a workload whose conditions tell of the failure. It is empty for a pod.
-	Object string `json:"object,omitempty"`
-	view.LastOutput
-}
-
-func (e *explanation) title() string {
-	if e.Object == "" {
-		return cmp.Or(e.Name, "-")
-	}
-	return strings.ToLower(e.Object) + "/" + e.Name
-}
-
-type dumpedPod struct {
-	diagnosis.Pod
-	// family is shared by the pods of one revision, or of any other one owner.
-	family   string
-	revision string
-	// removed is set for a pod that was deleted before it was ever Ready, and gone once that is its story.
-	removed *removedPod
-	gone    bool
-	// object is the kind of a workload that stands for its pods, and verdict what its conditions say.
-	object  string
-	verdict failure.Verdict
-}
-
-type removedPod struct {
-	failure.Removal
-	// pod is judged as it stood before.
-	pod      diagnosis.Pod
-	deadline time.Duration
-}
-
-func dump(pod *corev1.Pod) dumpedPod {
-	dumped := dumpedPod{Pod: diagnosis.Inspect(pod), family: familyOf(pod), revision: pod.Labels[serving.RevisionLabelKey]}
-	if completed(pod) && dumped.Vague() {
-		dumped.Failures = nil
-	}
-	if removal, ok := failure.RemovalOf(pod); ok {
-		dumped.removed = &removedPod{removal, diagnosis.Inspect(removal.Before), failure.ProgressDeadline(pod)}
-	}
-	return dumped
-}
-
-// target is what the commands of a hint are to look at.
-func (p *dumpedPod) target() failure.Pods {
-	if p.object != "" {
-		return failure.Pods{Namespace: p.Namespace, Revision: p.revision, Gone: true}
-	}
-	return failure.Pods{Namespace: p.Namespace, Revision: p.revision, Name: p.Name, Gone: p.gone}
-}
-
 type explainOptions struct {
 	*env
 	output *output
-	file   *fileName
+	file   fileName
 }
 
 func newExplainCommand(e *env) *cobra.Command {
@@ -112,175 +39,181 @@ func newExplainCommand(e *env) *cobra.Command {
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	o.output, o.file = e.addOutputFlags(cmd), fileFlag(cmd, "The file of pods")
+	o.file.addFlag(cmd, "The file of pods")
+	o.output = e.addOutputFlags(cmd)
 	o.output.addShowOutputFlag(cmd)
 	return e.bind(cmd, o)
 }
 
 func (o *explainOptions) Validate(args []string) error {
-	if *o.file == "" || len(args) > 0 {
+	if o.file == "" || len(args) > 0 {
 		return errors.New("name the file with -f, or pass -f - for standard input")
 	}
 	return nil
 }
 
-func (o *explainOptions) Run(_ context.Context, _ []string) error {
-	var r explainReport
-	err := o.file.read(o.In, "kubectl get pods -o yaml", func(input io.Reader) (err error) {
-		r, err = explain(input, o.output.showLogs)
+func (o *explainOptions) Run(context.Context, []string) error {
+	const goodCommand = "kubectl get pods -o yaml"
+	var findings []diagnosis.Finding
+	var otherKinds []string
+	err := o.file.read(o.In, goodCommand, func(input io.Reader) (err error) {
+		findings, otherKinds, err = diagnosis.ReadDump(input)
 		return err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case len(findings) == 0 && len(otherKinds) == 0:
+		o.warn("there are no pods in the input; to get them, run: " + goodCommand)
+	case len(findings) == 0:
+		o.warn(fmt.Sprintf("there are no pods in the input, and no failure in its objects of kind %.250s; to get them, run: %s", strings.Join(otherKinds, ", "), goodCommand))
 	}
-	if len(r.Items) == 0 {
-		o.warn(r.nothingFound() + "; to get them, run: kubectl get pods -o yaml")
+	r := explainReport{Items: make([]explanation, len(findings))}
+	for i := range findings {
+		r.Items[i] = explain(&findings[i], o.output.showLogs)
 	}
 	return o.output.print(r)
 }
 
-func (r explainReport) nothingFound() string {
-	if len(r.otherKinds) == 0 {
-		return "there are no pods in the input"
+type explainReport struct {
+	Items []explanation `json:"items"`
+}
+
+type explanation struct {
+	Name      string        `json:"name"`
+	Namespace string        `json:"namespace"`
+	Cause     guard.Cause   `json:"cause"`
+	Kind      failure.Kind  `json:"kind"`
+	Blame     failure.Blame `json:"blame"`
+	Message   string        `json:"message"`
+	Hint      string        `json:"hint"`
+	// Object is the kind of a workload whose conditions tell of the failure. It is empty for a pod.
+	Object string `json:"object,omitempty"`
+	// Gated is true of a pod that waits at the guard's scheduling gate.
+	Gated bool `json:"gated,omitempty"`
+	view.LastOutput
+
+	finding *diagnosis.Finding
+}
+
+func explain(f *diagnosis.Finding, showOutput bool) explanation {
+	name := func(text string) string { return failure.Printable(text, validation.DNS1123SubdomainMaxLength) }
+	e := explanation{Name: name(f.Name), Namespace: name(f.Namespace), Object: name(f.Object), Gated: f.Gated() && !f.Deleting, finding: f}
+	if tally, failed := f.Tally(); failed {
+		e.Cause, e.Kind, e.Blame = tally.Cause, failure.KindOf(tally.Cause), failure.BlameOf(tally)
+		e.Message, e.Hint = failure.Describe([]guard.Tally{tally}), failure.Hint([]guard.Tally{tally}, f.Target())
+		e.LastOutput = view.NewLastOutput(f.Output, showOutput)
 	}
-	return "there are no pods in the input, and no failure in its objects of kind " + failure.Printable(strings.Join(sets.List(r.otherKinds), ", "), maxName)
-}
-
-func explain(input io.Reader, showOutput bool) (explainReport, error) {
-	r := explainReport{otherKinds: sets.New[string]()}
-	events, refusals, deadlines := diagnosis.Events{}, newRefusalEvents(), map[types.NamespacedName]time.Duration{}
-	err := manifest.ReadDump(input, manifest.Visitor{
-		Pod: func(pod *corev1.Pod) {
-			refusals.addPod(pod)
-			r.pods = append(r.pods, dump(pod))
-		},
-		Event: func(e *corev1.Event) {
-			r.otherKinds.Insert("Event")
-			events.Add(e)
-			refusals.addEvent(e)
-		},
-		Workload: func(w *manifest.Workload) {
-			r.otherKinds.Insert(w.Kind)
-			refusals.workloads[types.NamespacedName{Namespace: w.Namespace, Name: w.Name}] = true
-			if w.ProgressDeadline > 0 {
-				deadlines[types.NamespacedName{Namespace: w.Namespace, Name: w.Revision}] = w.ProgressDeadline
-			}
-			if v, failed := verdictOf(w); failed {
-				r.pods = append(r.pods, missingPods(w, v))
-			}
-		},
-		Other: func(kind string) { r.otherKinds.Insert(kind) },
-	})
-	if err != nil {
-		return explainReport{}, err
+	if f.Object != "" {
+		e.Message = f.Verdict.Describe()
 	}
-	r.pods = withVerdicts(append(r.pods, refusals.open()...), events, deadlines)
+	return e
+}
 
-	r.Items = make([]explanation, len(r.pods))
-	for i := range r.pods {
-		pod, item := &r.pods[i], &r.Items[i]
-		item.Name, item.Namespace = failure.Printable(pod.Name, maxName), failure.Printable(pod.Namespace, maxName)
-		item.Object = failure.Printable(pod.object, maxName)
-		if tally, failed := pod.Tally(); failed {
-			tallies := []guard.Tally{tally}
-			item.Cause, item.Kind, item.Blame = tally.Cause, failure.KindOf(tally.Cause), failure.BlameOf(tally)
-			item.Message, item.Hint = failure.Describe(tallies), failure.Hint(tallies, pod.target())
-			if pod.object != "" {
-				item.Message = pod.verdict.Describe()
-			}
-			item.LastOutput = view.NewLastOutput(pod.Output, showOutput)
-		}
+func (e *explanation) title() string {
+	if e.Object == "" {
+		return cmp.Or(e.Name, "-")
 	}
-	return r, nil
+	return strings.ToLower(e.Object) + "/" + e.Name
 }
 
-// completed spots a pod that was meant to end, such as a Job's. A revision has none, but a dump may.
-func completed(pod *corev1.Pod) bool {
-	policy := pod.Spec.RestartPolicy
-	return pod.Status.Phase == corev1.PodSucceeded && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure)
+// topic is the cause, or what a pod that has not failed waits for.
+func (e *explanation) topic() string {
+	switch {
+	case e.Cause != "":
+		return string(e.Cause)
+	case e.Gated:
+		return "Paced"
+	case e.finding.Wait != nil:
+		return string(e.finding.Wait.Stage)
+	}
+	return ""
 }
 
-// likeness is what the pods of one row share.
-type likeness struct {
-	namespace, family, object string
-	cause                     guard.Cause
-	variant                   string
-	stage                     diagnosis.Stage
-}
-
-type podGroup struct {
-	first   explanation
-	target  failure.Pods
-	wait    *diagnosis.Wait
-	size    int
+// explainRow is the items that are alike.
+type explainRow struct {
+	first   *explanation
+	pods    int
 	tallies []guard.Tally
-	// output is the first that any of its pods has, and outputOf names that pod.
-	output   view.LastOutput
-	outputOf string
+	// withOutput is the first that has a last output.
+	withOutput *explanation
 }
 
-// groups are in the order of their first pods.
-func (r explainReport) groups() (groups []*podGroup) {
-	index := map[likeness]*podGroup{}
-	for i := range r.pods {
-		pod := &r.pods[i]
-		key := likeness{namespace: pod.Namespace, family: pod.family, object: pod.object, cause: r.Items[i].Cause}
-		tally, failed := pod.Tally()
-		if key.variant = tally.Variant; !failed && pod.Wait != nil {
-			key.stage = pod.Wait.Stage
+// rows are in the order of their first items.
+func (r explainReport) rows() (rows []*explainRow) {
+	type likeness struct {
+		family                 types.NamespacedName
+		object, topic, variant string
+		failed                 bool
+	}
+	index := map[likeness]*explainRow{}
+	for i := range r.Items {
+		item := &r.Items[i]
+		tally, failed := item.finding.Tally()
+		key := likeness{item.finding.Family, item.Object, item.topic(), tally.Variant, failed}
+		if index[key] == nil {
+			index[key] = &explainRow{first: item}
+			rows = append(rows, index[key])
 		}
-		group := index[key]
-		if group == nil {
-			group = &podGroup{first: r.Items[i], target: pod.target(), wait: pod.Wait}
-			index[key], groups = group, append(groups, group)
-		}
-		group.size++
-		if group.output == (view.LastOutput{}) {
-			group.output, group.outputOf = r.Items[i].LastOutput, r.Items[i].title()
+		row := index[key]
+		if item.Object == "" {
+			row.pods++
 		}
 		if failed {
-			group.tallies = append(group.tallies, tally)
+			row.tallies = append(row.tallies, tally)
+		}
+		if row.withOutput == nil && item.LastOutput != (view.LastOutput{}) {
+			row.withOutput = item
 		}
 	}
-	return groups
+	return rows
+}
+
+func (row *explainRow) words(plugin string) (what, hint string) {
+	switch e, f := row.first, row.first.finding; {
+	case e.Object != "":
+		return e.Message, e.Hint
+	case e.Cause != "":
+		return failure.Describe(row.tallies), failure.Hint(row.tallies, f.Target())
+	case e.Gated:
+		command := plugin + " status -A"
+		if f.Revision != "" && f.Namespace != "" {
+			command = fmt.Sprintf("%s why %s -n %s", plugin, f.Revision, f.Namespace)
+		}
+		return "paced by the guard: waiting at the scheduling gate " + guard.SchedulingGate,
+			"Earlier pods of the revision failed, so the guard lets new ones start a few at a time. To see why, run: " + command
+	case f.Wait != nil:
+		return fmt.Sprintf("no failure; waiting (%s): %s", f.Wait.Stage, f.Wait.Detail), f.Wait.Hint()
+	}
+	return "no failure", ""
 }
 
 func (r explainReport) Draw(page *screen.Page) {
-	if len(r.Items) == 0 {
+	rows := r.rows()
+	if len(rows) == 0 {
 		return
 	}
-	rows := [][]screen.Cell{screen.Cells("NAMESPACE", "FIRST POD", "PODS", "CAUSE", "BLAME", "WHAT HAPPENED")}
-	var fixes [][]screen.Cell
-	told := map[string]bool{}
-	groups := r.groups()
-	for _, g := range groups {
-		topic, what, hint := string(g.first.Cause), failure.Describe(g.tallies), failure.Hint(g.tallies, g.target)
-		switch {
-		case g.first.Object != "":
-			what = g.first.Message
-		case topic != "":
-		case g.wait != nil:
-			topic, what, hint = string(g.wait.Stage), "no failure; waiting ("+string(g.wait.Stage)+"): "+g.wait.Detail, g.wait.Hint()
-		default:
-			what = "no failure"
-		}
-		size := g.size
-		if g.first.Object != "" {
-			size = 0
-		}
-		row := screen.Cells(g.first.Namespace, g.first.title(), strconv.Itoa(size), string(g.first.Cause), string(g.first.Blame), what)
-		row[3].Style = screen.Yellow
-		rows = append(rows, row)
-		if hint != "" && !told[hint] {
-			told[hint], fixes = true, append(fixes, screen.Cells(topic+":", hint))
+	table := [][]screen.Cell{screen.Cells("NAMESPACE", "FIRST POD", "PODS", "CAUSE", "BLAME", "WHAT HAPPENED")}
+	var fixes view.Block
+	given := map[string]bool{"": true}
+	for _, row := range rows {
+		what, hint := row.words(page.Program)
+		cells := screen.Cells(row.first.Namespace, row.first.title(), strconv.Itoa(row.pods), string(row.first.Cause), string(row.first.Blame), what)
+		cells[3].Style = screen.Yellow
+		table = append(table, cells)
+		if !given[hint] {
+			given[hint] = true
+			fixes.Add(row.first.topic(), hint)
 		}
 	}
-	page.Table("", rows)
+	page.Table("", table)
 	if len(fixes) > 0 {
 		page.Heading("What to do")
 		page.Table(view.Indent, fixes)
 	}
-	for _, g := range groups {
-		g.output.DrawOutput(page, g.outputOf)
+	for _, row := range rows {
+		if item := row.withOutput; item != nil {
+			item.DrawOutput(page, item.title())
+		}
 	}
 }

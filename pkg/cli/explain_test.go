@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
 const (
@@ -67,7 +69,7 @@ func TestExplainSaysWhatItCannotJudge(t *testing.T) {
 	offline(t, "kind: Service\n---\nkind: Deployment\n---\nkind: Event", "explain", "-f", "-").ok("no failure in its objects of kind Deployment, Event, Service")
 	offline(t, `{"kind":"Service"}`+healthyPod, "explain", "-f", "-").ok("!warning")
 	offline(t, `{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[{"cells":["a","0/2","OutOfcpu"]}]}`, "explain", "-f", "-").
-		fails("it is a Table", "kubectl get pods -o json")
+		fails("it is a Table", "kubectl get pods -o yaml")
 }
 
 func TestExplainGroupsAStorm(t *testing.T) {
@@ -118,6 +120,15 @@ func TestExplainNamesTheSysctlForASandboxThatLacksInotify(t *testing.T) {
 	offline(t, fmt.Sprintf(stuck, "no IP addresses available"), "explain", "-f", "-").ok("SandboxFailed: The network plugin")
 }
 
+func TestExplainSaysThatTheGuardPacesAGatedPod(t *testing.T) {
+	const gated = `{"kind":"Pod","metadata":{"name":"a","namespace":"demo","labels":{"serving.knative.dev/revision":"llm-1"}},"spec":{"schedulingGates":[{"name":%q}]},
+		"status":{"phase":"Pending","conditions":[{"type":"PodScheduled","status":"False","reason":"SchedulingGated"}]}}`
+	ours := fmt.Sprintf(gated, guard.SchedulingGate)
+	offline(t, ours+ours, "explain", "-f", "-").ok("a 2 - - paced by the guard", "run: kn revision guard why llm-1 -n demo", "!no failure")
+	offline(t, ours, "explain", "-f", "-", "-o", "jsonpath=gated={.items[0].gated}").ok("gated=true")
+	offline(t, fmt.Sprintf(gated, "example.com/quota"), "explain", "-f", "-").ok("held by the scheduling gate example.com/quota", "!paced")
+}
+
 func TestExplainReadsAStatusByItself(t *testing.T) {
 	offline(t, `{"phase":"Failed","reason":"OutOfpods"}`, "explain", "-f", "-").ok("OutOfPods")
 }
@@ -166,8 +177,8 @@ func BenchmarkExplain(b *testing.B) {
 		b.Fatal(err)
 	}
 	variable := "\n" + `{"name": "SOME_SETTING", "value": "a value that is about as long as most are"},`
-	env := `"env": [` + strings.Repeat(variable, (11_000-len(pod))/len(variable)) + `{}], "image":`
-	pod = bytes.Replace(pod, []byte(`"image":`), []byte(env), 1)
+	variables := `"env": [` + strings.Repeat(variable, (11_000-len(pod))/len(variable)) + `{}], "image":`
+	pod = bytes.Replace(pod, []byte(`"image":`), []byte(variables), 1)
 	item, err := yaml.JSONToYAML(fmt.Appendf(nil, "[%s]", pod))
 	if err != nil {
 		b.Fatal(err)
@@ -182,9 +193,7 @@ func BenchmarkExplain(b *testing.B) {
 				b.SetBytes(int64(len(dump)))
 				b.ReportAllocs()
 				for b.Loop() {
-					if r, err := explain(bytes.NewReader(dump), false); err != nil || len(r.Items) != n {
-						b.Fatal(len(r.Items), err)
-					}
+					executeOn(b, &env{}, bytes.NewReader(dump), "kn-revision-guard", "explain", "-f", "-").ok(fmt.Sprint(n, " EphemeralStorageExceeded"))
 				}
 			})
 		}

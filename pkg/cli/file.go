@@ -6,20 +6,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
-
-	"revisionguard.dev/revision-guard/pkg/cli/internal/manifest"
 )
 
 // fileName is the value of --filename. A second one would silently replace the first.
 type fileName string
 
-func fileFlag(cmd *cobra.Command, usage string) *fileName {
-	var name fileName
-	cmd.Flags().VarP(&name, "filename", "f", usage+", or - for standard input")
-	return &name
+func (f *fileName) addFlag(cmd *cobra.Command, usage string) {
+	cmd.Flags().VarP(f, "filename", "f", usage+", or - for standard input")
 }
 
 func (f *fileName) String() string { return string(*f) }
@@ -37,31 +32,22 @@ func (f *fileName) Set(name string) error {
 }
 
 // read opens the file for decode. An error in its content ends with the command that makes a good one.
-func (f *fileName) read(stdin io.Reader, goodCommand string, decode func(io.Reader) error) (err error) {
-	name := string(*f)
-	if name == "-" {
-		name, err = "standard input", decode(stdin)
-	} else {
-		err = decodeFile(name, decode)
+func (f *fileName) read(input io.Reader, goodCommand string, decode func(io.Reader) error) error {
+	name := "standard input"
+	if *f != "-" {
+		name = string(*f)
+		file, err := os.Open(name) //nolint:gosec // The user names the file.
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
+		}
+		defer file.Close()
+		input = file
 	}
 	var unreadable *fs.PathError
-	switch {
-	case err == nil:
-		return nil
-	case errors.As(err, &unreadable):
+	if err := decode(input); errors.As(err, &unreadable) {
 		return fmt.Errorf("cannot read %s: %w", name, unreadable.Err)
-	case errors.Is(err, manifest.ErrTable):
-		// A Table is JSON already, so that is what its author was after.
-		goodCommand = strings.Replace(goodCommand, "-o yaml", "-o json", 1)
+	} else if err != nil {
+		return fmt.Errorf("cannot use %s: %.600s. To get a good file, run: %s", name, err.Error(), goodCommand)
 	}
-	return fmt.Errorf("cannot use %s: %.600s. To get a good file, run: %s", name, err.Error(), goodCommand)
-}
-
-func decodeFile(name string, decode func(io.Reader) error) error {
-	file, err := os.Open(name) //nolint:gosec // The user names the file.
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return decode(file)
+	return nil
 }

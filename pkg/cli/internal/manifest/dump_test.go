@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,9 +12,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
-
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 func podYAML(name string) string {
@@ -95,8 +91,7 @@ var twoPods = func() map[string]string {
 		"big-endian UTF-16":        utf16(unicode.BigEndian, list),
 		"no-break spaces":          strings.ReplaceAll(list, " ", "\u00a0"),
 		"a kind in lower case":     strings.ReplaceAll(list, "kind: Pod", "kind: pod"),
-		"a spec with secrets gone": strings.ReplaceAll(list, "- name: app", "- {name: app, env: REDACTED, resources: {limits: {cpu: <hidden>}}}"),
-		"a limit with no end":      strings.ReplaceAll(list, "- name: app", `- {name: app, resources: {limits: {memory: "1e-2000000000"}}}`),
+		"a spec with secrets gone": strings.ReplaceAll(list, "- name: app", "- {name: app, env: REDACTED, resources: REDACTED}"),
 		"a label without quotes":   strings.ReplaceAll(list, "uid: u", "labels: {version: 2}"),
 	}
 }()
@@ -127,8 +122,8 @@ var badInputs = map[string]string{
 	`{"items":[3]}`:                                           "not the YAML or JSON of Kubernetes objects",
 	`{"kind":"Pod.","status":{}}`:                             `"Pod." is not a kind`,
 	`{"kind":"Pod",}`:                                         "not valid JSON",
-	podJSON("a") + "}":                                        `line 1, which begins "}"`,
-	`{"kind":"Pod","status":{"phase":3}}`:                     "status.phase cannot be a JSON number",
+	podJSON("a") + "\n}":                                      `line 2, which begins "}"`,
+	`{"kind":"Pod","status":{"phase":3}}`:                     "its phase cannot be a JSON number",
 	`{"kind":"Pod","status":{"startTime":"today"}}`:           `the time "today"`,
 	podYAML("a") + podYAML("b"):                               "put a line of --- between objects",
 	podYAML("a") + "---\nkind: Pod\nspec:\n\tx: 1\n":          "line 19",
@@ -136,6 +131,10 @@ var badInputs = map[string]string{
 	"a: &a " + strings.Repeat("x", 9000) + "\nb: [" + strings.Repeat("*a,", 90) + "]": "aliases",
 	`{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[]}`:                        "it is a Table",
 	podJSON("a") + "\n{\n\"kind\" 3}":                                                 "line 3, which begins",
+	`{"kind":"Pod","spec":{"overhead":{"cpu":"1e-2000000000"}}}`:                      "is not a quantity",
+	`{"kind":"Pod","spec":{"overhead":{"cpu":"<hidden>"}}}`:                           "quantities must match",
+	" kind: Pod\nstatus: {phase: Failed}":                                             `line 2, which begins "status:`,
+	"kind: Pod\nspec: {nodeName: 7}":                                                  "its spec.nodeName cannot be a JSON number",
 	"a: &a [*a]":                                                                      "aliases",
 }
 
@@ -223,16 +222,15 @@ func (e *endless) Read(p []byte) (int, error) {
 func TestInputPastTheLimitIsRefused(t *testing.T) {
 	const limit = 3 << 20
 	var pipe endless
-	if _, err := openText(&pipe, limit); !errors.Is(err, errTooLarge) || pipe.read > limit+1 {
+	if _, err := readText(&pipe, limit); !errors.Is(err, errTooLarge) || pipe.read > limit+1 {
 		t.Errorf("An endless pipe: got %v after %d bytes", err, pipe.read)
 	}
-	full, err := openText(io.LimitReader(&pipe, limit), limit)
-	if n, _ := io.Copy(io.Discard, full); err != nil || n != limit {
-		t.Errorf("A pipe at the limit: got %d bytes, %v", n, err)
+	if full, err := readText(strings.NewReader(strings.Repeat("x", limit)), limit); err != nil || len(full) != limit {
+		t.Errorf("A pipe at the limit: got %d bytes, %v", len(full), err)
 	}
 
-	w := walker{objects: maxObjects - 3, visit: func(object) error { return nil }}
-	if err := w.file(strings.NewReader("[{},{},{}]")); !errors.Is(err, errTooMany) {
+	r := reader{text: []byte("[{},{},{}]"), objects: maxObjects - 3, visit: func(object) error { return nil }}
+	if err := r.read(); !errors.Is(err, errTooMany) {
 		t.Errorf("Too many objects: got %v", err)
 	}
 
@@ -241,61 +239,12 @@ func TestInputPastTheLimitIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if err := file.Truncate(MaxInput + 1); err != nil {
+	if err := file.Truncate(maxInput + 1); err != nil {
 		t.Fatal(err)
 	}
 	err = ReadDump(file, Visitor{})
 	if offset, _ := file.Seek(0, io.SeekCurrent); !errors.Is(err, errTooLarge) || offset != 0 {
 		t.Errorf("A large file: got %v after %d bytes", err, offset)
-	}
-}
-
-func fixtures(t testing.TB) map[string][]byte {
-	paths, _ := filepath.Glob("../../../internal/failure/testdata/*--*")
-	if len(paths) == 0 {
-		t.Fatal("The pods of package failure have moved")
-	}
-	all := map[string][]byte{}
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		all[filepath.Base(path)] = text
-	}
-	return all
-}
-
-func TestALeanPodIsJudgedAsAWholeOne(t *testing.T) {
-	all := fixtures(t)
-	all["a sidecar out of memory"] = []byte(`{"kind":"Pod",
-		"spec":{"initContainers":[{"name":"s","restartPolicy":"Always"}],"containers":[{"name":"c","resources":{"limits":{"memory":"1Gi"}}},{"name":"p","image":"i"}]},
-		"status":{"phase":"Running","initContainerStatuses":[{"name":"s","state":{"terminated":{}}}],"containerStatuses":[
-			{"name":"c","state":{"terminated":{"reason":"OOMKilled"}}},{"name":"p","state":{"waiting":{"reason":"ErrImagePull"}}}]}}`)
-	all["a slow start"] = []byte(`{"kind":"Pod","spec":{"containers":[{"name":"c","ports":[{"name":"user-port","containerPort":80}],
-		"startupProbe":{"failureThreshold":9},"readinessProbe":{"initialDelaySeconds":7}}]},
-		"status":{"phase":"Running","containerStatuses":[{"name":"c","state":{"running":{}}}]}}`)
-	all["an image volume, and a limit on the pod"] = []byte(`{"kind":"Pod",
-		"spec":{"resources":{},"containers":[{"name":"c"},{"name":"p","image":"app"}],"volumes":[{"name":"v","image":{"reference":"model"}}]},
-		"status":{"phase":"Running","containerStatuses":[
-			{"name":"c","state":{"terminated":{"reason":"OOMKilled"}}},{"name":"p","state":{"waiting":{"reason":"ErrImagePull","message":"model"}}}]}}`)
-	all["KServe's agent, and a startup probe that ran out"] = []byte(`{"kind":"Pod","metadata":{"labels":{"serving.kserve.io/inferenceservice":"m"}},
-		"spec":{"containers":[{"name":"c","startupProbe":{"failureThreshold":2,"periodSeconds":5}}]},"status":{"phase":"Running","containerStatuses":[
-			{"name":"c","state":{"terminated":{"startedAt":"2026-03-02T09:00:00Z","finishedAt":"2026-03-02T09:00:07Z"}}},
-			{"name":"agent","state":{"terminated":{"reason":"OOMKilled"}}}]}}`)
-	all["rejected by a kubelet that restarted"] = []byte(`{"kind":"Pod","metadata":{"managedFields":[{"manager":"kubelet","time":"2026-03-02T10:00:00Z"}]},
-		"status":{"phase":"Failed","reason":"NodeAffinity","startTime":"2026-03-02T09:00:00Z"}}`)
-	all["on Autopilot"] = []byte(`{"kind":"Pod","metadata":{"annotations":{"autopilot.gke.io/warden-version":"3"}},
-		"status":{"phase":"Failed","reason":"Evicted","message":"exceeds the total limit of containers 1Gi"}}`)
-	for name, text := range all {
-		var whole corev1.Pod
-		var got failure.Pod
-		if err := errors.Join(yaml.Unmarshal(text, &whole), ReadDump(bytes.NewReader(text), Visitor{Pod: func(p *corev1.Pod) { got = failure.Inspect(p) }})); err != nil {
-			t.Fatal(name, err)
-		}
-		if diff := cmp.Diff(failure.Inspect(&whole), got); diff != "" {
-			t.Errorf("%s (-whole +lean):\n%s", name, diff)
-		}
 	}
 }
 

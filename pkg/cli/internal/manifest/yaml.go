@@ -2,13 +2,15 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
+	"testing/iotest"
 
 	yamlnode "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
@@ -18,7 +20,7 @@ const (
 	// maxYAML bounds what is parsed in one piece, which takes some fifty times its size in memory.
 	// The API server takes no object over 3 MiB.
 	maxYAML = 8 << 20
-	// maxGrowth is how many times its own size aliases may make a document.
+	// maxGrowth is how many times its own size aliases may make a piece.
 	maxGrowth = 20
 )
 
@@ -26,71 +28,95 @@ var (
 	errLargeYAML = fmt.Errorf("it has over %d MiB of YAML in one object; JSON has no such limit", maxYAML>>20)
 	errAliases   = fmt.Errorf("its YAML aliases make it over %d times as large", maxGrowth)
 
-	lineNumber  = regexp.MustCompile(`\bline (\d+): (.*)`)
-	firstBullet = regexp.MustCompile(`(?m)^items:[ \t]*(\n *-)\s`)
-	repeatedKey = regexp.MustCompile(`^key ("(?:[^"\\]|\\.)*") already set`)
+	firstItem = regexp.MustCompile(`(?m)^items:(\n *-)\s`)
+	listKind  = regexp.MustCompile(`(?m)^kind:.*List`)
+	// parserError is how the YAML libraries word one.
+	parserError = regexp.MustCompile(`\bline (\d+): (.*)`)
+	repeatedKey = regexp.MustCompile(`^(key ".*") already set in map$`)
 )
 
-// yamlToJSON converts a document that begins at the given line. A list that is too long for one
-// piece is converted as a row of lists of one item each.
-func yamlToJSON(document []byte, line int) ([]byte, error) {
+// yaml reads one document. A list that is too long for one piece is read as lists of one item each.
+func (r *reader) yaml(start, end int) error {
+	document := r.text[start:end]
+	if bytes.Contains(document, []byte("apiVersion: v1\nitems:")) && !listKind.Match(document) {
+		// kubectl writes the kind last.
+		return r.refuse(end-1, fmt.Errorf(`%w: its items are not followed by "kind: List"`, errCutOff))
+	}
 	if len(document) <= maxYAML {
-		return pieceToJSON(document, line)
+		return r.yamlPiece("", start, end)
 	}
-	found := firstBullet.FindSubmatchIndex(document)
+	found := firstItem.FindSubmatch(document)
 	if found == nil {
-		return nil, errLargeYAML
+		return r.refuse(start, errLargeYAML)
 	}
-	bullet := document[found[2]:found[3]]
-	var list envelope
-	var items [][]byte
-	start := document[:found[3]]
-	for item := range bytes.SplitSeq(document[found[3]:], bullet) {
-		piece := slices.Concat(start, item, []byte("\n"))
-		converted, err := pieceToJSON(piece, line)
-		if err != nil {
-			return nil, err
+	head, bullet := "", found[1]
+	for item := range bytes.SplitSeq(document, bullet) {
+		next := start + len(item)
+		if head != "" {
+			next += len(bullet)
 		}
-		if list.Items = nil; json.Unmarshal(converted, &list) != nil || !bytes.HasPrefix(list.Items, []byte("[")) {
-			return nil, errNotObjects
+		if err := r.yamlPiece(head, start, next); err != nil {
+			return err
 		}
-		if items = append(items, list.Items[1:len(list.Items)-1]); len(items) > maxObjects {
-			return nil, errTooMany
-		}
-		start, line = slices.Concat([]byte("items:"), bullet), line+lines(piece)-1
+		head, start = "items:", next
 	}
-	list.Items = slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]"))
-	return json.Marshal(list)
+	return nil
 }
 
-// pieceToJSON converts YAML as kubectl does.
-func pieceToJSON(text []byte, line int) ([]byte, error) {
-	if len(text) > maxYAML {
-		return nil, errLargeYAML
+// yamlPiece reads a part of the text, under a head.
+func (r *reader) yamlPiece(head string, start, end int) error {
+	if end-start > maxYAML {
+		return r.refuse(start, errLargeYAML)
 	}
-	convert := yaml.YAMLToJSONStrict
-	if bytes.ContainsRune(text, '&') && bytes.ContainsRune(text, '*') {
-		var root yamlnode.Node
-		if err := yamlnode.Unmarshal(text, &root); err != nil {
-			return nil, yamlError(err, text, line)
-		}
-		if budget := maxGrowth * len(text); !fits(&root, &budget, 0) {
-			return nil, errAliases
-		}
-		if bytes.Contains(text, []byte("<<:")) {
-			// The strict form takes a key that overrides a merged one for a repeat.
-			convert = yaml.YAMLToJSON
-		}
+	piece := slices.Concat([]byte(head), r.text[start:end])
+	converted, line, err := toJSON(piece)
+	if err == nil && converted != nil {
+		err = r.open(object{json: converted, fromYAML: true}, 0)
 	}
-	converted, err := convert(text)
 	if err != nil {
-		return nil, yamlError(err, text, line)
+		return r.refuse(start+max(0, len(firstLines(piece, line-1))-len(head)), err)
 	}
-	return converted, nil
+	return nil
 }
 
-// fits spends the budget on a node with its aliases written out. The YAML library only counts
-// nodes, so it would let one long string be repeated without end.
+// toJSON converts YAML as kubectl does. line is the one at fault, or else the first that has content.
+func toJSON(text []byte) (converted []byte, line int, err error) {
+	root, err := parse(bytes.NewReader(text))
+	if err != nil {
+		line, problem := problemOf(err)
+		return nil, lineAtFault(text, line), fmt.Errorf("it is not valid YAML (%s)", problem)
+	}
+	if root == nil {
+		return nil, 0, nil
+	}
+	if budget := maxGrowth * len(text); !fits(root, &budget, 0) {
+		return nil, root.Line, errAliases
+	}
+	if converted, err = yaml.YAMLToJSONStrict(text); err != nil {
+		line, problem := problemOf(err)
+		return nil, line, errors.New(repeatedKey.ReplaceAllString(problem, "it has the $1 twice; keep one, or put a line of --- between objects"))
+	}
+	return converted, root.Line, nil
+}
+
+// parse returns nil for only comments. It refuses text after the value, which a conversion would drop.
+func parse(text io.Reader) (*yamlnode.Node, error) {
+	var document yamlnode.Node
+	decoder := yamlnode.NewDecoder(text)
+	err := decoder.Decode(&document)
+	if err == nil {
+		err = cmp.Or(decoder.Decode(new(yamlnode.Node)), errors.New("it has more than one value"))
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, err
+	} else if len(document.Content) == 0 || document.Content[0].Tag == "!!null" {
+		return nil, nil
+	}
+	return document.Content[0], nil
+}
+
+// fits spends the budget on a node with its aliases written out. The library only counts nodes, so it
+// would let one long string be repeated without end.
 func fits(node *yamlnode.Node, budget *int, depth int) bool {
 	// An alias within its own anchor has no bottom.
 	const maxDepth = 1000
@@ -100,48 +126,42 @@ func fits(node *yamlnode.Node, budget *int, depth int) bool {
 	if node.Alias != nil {
 		return fits(node.Alias, budget, depth+1)
 	}
-	for _, child := range node.Content {
-		if !fits(child, budget, depth+1) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(node.Content, func(child *yamlnode.Node) bool { return !fits(child, budget, depth+1) })
 }
 
-// yamlError finds the line at fault. The parser names the one where it noticed, which can be a little
-// later or one too early, so this looks near it for the first with which the text fails in that way.
-func yamlError(err error, text []byte, firstLine int) error {
+// lineAtFault is the one after the last with which the text is sound. The line that the parser names
+// is often where a block began, so this goes back from where it stopped reading.
+func lineAtFault(text []byte, named int) int {
 	const lookBack = 8
-	noticed, problem := yamlProblem(err)
-	var ends []int
-	for line := range bytes.Lines(text) {
-		ends = append(ends, len(line))
-		if n := len(ends) - 1; n > 0 {
-			ends[n] += ends[n-1]
+	unread := bytes.NewReader(text)
+	_, _ = parse(iotest.OneByteReader(unread)) // It fails as it did before.
+	stopped := bytes.Count(text[:len(text)-unread.Len()], []byte("\n")) + 1
+	for line := stopped; line > max(0, stopped-lookBack); line-- {
+		if root, err := parse(bytes.NewReader(firstLines(text, line-1))); err == nil && (root == nil || holdsObjects(root)) {
+			return line
 		}
 	}
-	near := ends[max(0, min(noticed, len(ends))-lookBack):min(noticed+1, len(ends))]
-	i := sort.Search(len(near)-1, func(i int) bool {
-		// A node does not write its aliases out, but neither does it notice a repeated key.
-		_, same := yamlProblem(yamlnode.Unmarshal(text[:near[i]], new(yamlnode.Node)))
-		return same == problem
-	})
-	if repeat := repeatedKey.FindStringSubmatch(problem); repeat != nil {
-		err = fmt.Errorf("it has the key %s twice; keep one, or put a line of --- between objects", repeat[1])
-		return faultAt(text, ends[min(max(1, noticed), len(ends))-1]-1, firstLine, err)
-	}
-	return faultAt(text, near[i]-1, firstLine, fmt.Errorf("it is not valid YAML (%s)", problem))
+	return named
 }
 
-// yamlProblem parts a parser's error from its line, which is 0 if it names none.
-func yamlProblem(err error) (line int, problem string) {
-	if err == nil {
-		return 0, ""
+func holdsObjects(node *yamlnode.Node) bool {
+	return node.Kind == yamlnode.MappingNode || slices.ContainsFunc(node.Content, holdsObjects)
+}
+
+func firstLines(text []byte, n int) []byte {
+	rest := text
+	for range n {
+		_, rest, _ = bytes.Cut(rest, []byte("\n"))
 	}
-	m := lineNumber.FindStringSubmatch(err.Error())
-	if m == nil {
-		return 0, strings.TrimPrefix(err.Error(), "yaml: ")
+	return text[:len(text)-len(rest)]
+}
+
+// problemOf parts a parser's error from its line, which is 1 if it names none.
+func problemOf(err error) (line int, problem string) {
+	found := parserError.FindStringSubmatch(err.Error())
+	if found == nil {
+		return 1, strings.TrimPrefix(err.Error(), "yaml: ")
 	}
-	line, _ = strconv.Atoi(m[1])
-	return line, m[2]
+	line, _ = strconv.Atoi(found[1]) // It is all digits.
+	return line, found[2]
 }
