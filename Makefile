@@ -9,7 +9,7 @@ WRAP ?=
 GO := CGO_ENABLED=0 go
 
 .PHONY: help demo bench test test-unit test-e2e test-packaging rig lint need-go need-kubectl
-.PHONY: test-cluster release uninstall generate licenses check-licenses
+.PHONY: add-knative test-cluster release uninstall generate licenses check-licenses
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,7 +36,7 @@ RIGS ?= $(if $(PICKED),1,3)
 PARALLEL ?= 8
 E2E = RIGS=$(RIGS) $(GO) test -trimpath -tags e2e -vet off -count 1 -timeout 35m -parallel $(PARALLEL) -v -exec '$(WRAP)' ./test/e2e
 
-test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 an older Knative, KEDA=real its operator)
+test-e2e: rig ## Run the end-to-end tests (RUN=regexp picks some, KNATIVE=1.19 another Knative, KEDA=real its operator)
 	@hack/tools.sh promtool $(if $(PICKED),$(PACKAGING_TOOLS))
 	@$(E2E) $(if $(PICKED),-run '$(value RUN)',-skip '$(PACKAGING_TESTS)')
 
@@ -50,6 +50,9 @@ bench: rig ## Measure the guard and print the tables of docs/performance.md (RUN
 
 rig: ## Fetch and build the programs that the rig runs
 	@hack/build-rig.sh
+
+add-knative: need-go ## Add a release of Knative to those that the rig can run (KNATIVE=1.23)
+	@hack/add-knative.sh "$$KNATIVE"
 
 # The linter caches findings by content and replays them under the path where it first met them,
 # which the exclusions then miss. So each checkout has its own cache, even a copied or moved one.

@@ -45,7 +45,7 @@ build_tools() {
 [[ $(uname -s) == Linux ]] || fail "the rig needs Linux namespaces: use a Linux machine or VM, or run make test-unit"
 command -v go >/dev/null || fail "Go is missing: install Go 1.25 or later (https://go.dev/doc/install)"
 PATH=$PATH:/usr/sbin:/sbin command -v ip >/dev/null || fail "ip is missing: install iproute2"
-[[ -f hack/knative/$knative/go.mod ]] || fail "KNATIVE=$knative is not one of: $(cd hack/knative && echo *)"
+[[ -f hack/knative/$knative/go.mod ]] || fail "KNATIVE=$knative is not one of: $(cd hack/knative && echo *). To add it, run: make add-knative KNATIVE=$knative"
 
 hack/tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
 
@@ -59,7 +59,5 @@ fi
 
 echo "Building Revision Guard" >&2
 build -C . -o .cache/bin/revision-guard ./cmd/controller
-if [[ -d cmd/kn-revision-guard ]]; then
-  build -C . -o .cache/bin/kn-revision-guard ./cmd/kn-revision-guard
-  ln -sfn kn-revision-guard .cache/bin/kubectl-revision-guard
-fi
+build -C . -o .cache/bin/kn-revision-guard ./cmd/kn-revision-guard
+ln -sfn kn-revision-guard .cache/bin/kubectl-revision-guard

@@ -53,7 +53,7 @@ func TestCoreRetriedRevisionTakesNoTrafficBelowItsMinScale(t *testing.T) {
 			second.WaitReplicas(3)
 			second.WaitState(rig.NotHeld)
 			// Guard or no guard, one Ready pod is enough for the hpa class, and for any class on Knative 1.19.
-			if name == "kpa" && s.Knative != "1.19" {
+			if name == "kpa" && s.KnativeAtLeast("1.21") {
 				if history := second.History(); slices.ContainsFunc(history.Ready, func(r rig.ReadyState) bool { return r.Status == corev1.ConditionTrue }) {
 					t.Fatalf("It turned Ready with one pod of three: %+v", history)
 				}

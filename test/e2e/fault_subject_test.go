@@ -88,7 +88,7 @@ func (f faultSubject) state() faultState {
 		GatedPods:    len(f.GatedPods()),
 		Inactive:     pa.Status.IsInactive(),
 	}
-	if class, ok := rev.Annotations[autoscaling.ClassAnnotationKey]; ok && f.s.Knative != "1.19" && class != pa.Class() {
+	if class, ok := rev.Annotations[autoscaling.ClassAnnotationKey]; ok && f.s.KnativeAtLeast("1.21") && class != pa.Class() {
 		// Serving is about to copy the one over the other.
 		return faultState{Record: "classes differ"}
 	}

@@ -96,7 +96,7 @@ func TestAFailedUpdateIsTriedOnlyOnRequest(t *testing.T) {
 	plugin(t, s, "release", second.Name).prints("released")
 	second.WaitReadyPods(1)
 	second.WaitReplicas(3)
-	s.Stays(reactionTime, "one pod of three takes no traffic", func() bool { return s.Knative == "1.19" || service.LiveTraffic()[first.Name] == 100 })
+	s.Stays(reactionTime, "one pod of three takes no traffic", func() bool { return !s.KnativeAtLeast("1.21") || service.LiveTraffic()[first.Name] == 100 })
 	second.Heal()
 	service.WaitTraffic(second, 100)
 }

@@ -67,7 +67,7 @@ func TestHoldsOfAnEarlierReleaseCarryOver(t *testing.T) {
 		f.annotateAutoscaler(guard.HoldAnnotation, f.oldRecord())
 	}
 	s.Kubectl("delete", "revisionhealths", "--all")
-	if s.Knative != "1.19" {
+	if s.KnativeAtLeast("1.21") {
 		h.cappedHPA.Annotate(autoscaling.ClassAnnotationKey, autoscaling.HPA+guard.HeldClassSuffix)
 	}
 	h.cappedHPA.annotateAutoscaler(autoscaling.ClassAnnotationKey, autoscaling.HPA+guard.HeldClassSuffix)

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // KnativePrograms lists all of Knative, for a test that restarts it.
@@ -50,6 +51,11 @@ var knativeReadyURLs = map[Program]string{
 	Autoscaler:    "http://%s:8080/",
 	AutoscalerHPA: "http://%s:8080/readiness",
 	Activator:     "http://%s:8012/",
+}
+
+// KnativeAtLeast reports whether the rig runs a release, such as "1.21", or a later one.
+func (r *Rig) KnativeAtLeast(release string) bool {
+	return version.MustParseMajorMinor(r.Knative).AtLeast(version.MustParseMajorMinor(release))
 }
 
 func (r *Rig) knativePath(name string) string {
