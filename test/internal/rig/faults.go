@@ -265,6 +265,33 @@ func Every(n int, fault Fault) Fault {
 	return func(p *simulatedPod) bool { return pods.Add(1)%int64(n) != 0 || fault(p) }
 }
 
+// Late keeps the pod Pending for a while before another fault. It slows a storm that a test must
+// leave unguarded, which would otherwise take the processor from all the others.
+func Late(d time.Duration, fault Fault) Fault {
+	return func(p *simulatedPod) bool { return p.sleep(d) && fault(p) }
+}
+
+// Then plays a second fault on a pod that the first would have let come up.
+func Then(first, second Fault) Fault {
+	return func(p *simulatedPod) bool { return first(p) && second(p) }
+}
+
+// Timed plays a fault, and first sends the time to began unless that would block.
+func Timed(began chan<- time.Time, fault Fault) Fault {
+	return func(p *simulatedPod) bool {
+		select {
+		case began <- time.Now():
+		default:
+		}
+		return fault(p)
+	}
+}
+
+// Untouched leaves the pod's status as it is, for a pod that was planted with one.
+func Untouched() Fault {
+	return func(*simulatedPod) bool { return false }
+}
+
 // SetStatus writes any status, for a case that no other fault plays. edit gets the current one.
 func SetStatus(edit func(*corev1.PodStatus)) Fault {
 	return func(p *simulatedPod) bool {

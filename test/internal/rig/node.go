@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 
@@ -176,4 +177,24 @@ func (n *Node) updateStatus(edit func(*corev1.Node)) {
 	n.s.t.Helper()
 	nodes := n.s.Kube.CoreV1().Nodes()
 	n.s.Must(modify(n.s.ctx, n.Name, nodes.Get, nodes.UpdateStatus, edit))
+}
+
+// Reboot restarts the node with no warning, too quickly for Kubernetes to evict its pods. The kubelet
+// then admits each of them again, with this fault. After Healthy, a pod's containers show one more
+// restart and no last state. A rejection such as OutOfCPU ends a pod that had run. It does not wait
+// for the effect.
+func (n *Node) Reboot(then Fault) {
+	n.s.t.Helper()
+	pods := n.LivePods()
+	n.SetCondition(corev1.NodeReady, corev1.ConditionFalse)
+	n.updateStatus(func(node *corev1.Node) {
+		node.Status.NodeInfo.BootID = rand.Text()
+		setNodeCondition(node, corev1.NodeReady, corev1.ConditionTrue)
+	})
+	if len(pods) > 0 {
+		n.s.strike(n.scope(), func(p *simulatedPod) bool {
+			p.loseContainers()
+			return then(p) && p.start()
+		}, pods)
+	}
 }

@@ -155,3 +155,15 @@ func statusUnknown(message string) corev1.ContainerState {
 		ExitCode: exitOnSIGKILL, Reason: "ContainerStatusUnknown", Message: message,
 	}}
 }
+
+// loseContainers leaves no trace of how the containers ended, as a runtime that keeps its state in memory does.
+func (p *simulatedPod) loseContainers() {
+	p.serving.Store(false)
+	for i := range p.status.ContainerStatuses {
+		if c := &p.status.ContainerStatuses[i]; c.ContainerID != "" {
+			c.RestartCount++
+			c.LastTerminationState = corev1.ContainerState{}
+			setState(c, waiting("ContainerCreating", ""))
+		}
+	}
+}
