@@ -5,28 +5,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
-	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
-	"revisionguard.dev/revision-guard/pkg/internal/config"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
 
-// retryInterval spaces the looks at a cluster that does not answer, and at an InferenceService, which has no watch.
-const retryInterval = 2 * time.Second
+const (
+	// retryInterval spaces the looks at a cluster that does not answer, and at an InferenceService, which has no watch.
+	retryInterval = 2 * time.Second
+	// detailInterval spaces the lines of progress that only bring a count up to date.
+	detailInterval = 5 * time.Second
+	// heartbeat repeats the last line, since some pipelines end a job that prints nothing.
+	heartbeat = time.Minute
+)
+
+// The exit codes of wait, beside 0 and 1.
+const (
+	exitFailed      = 2
+	exitTimeout     = 3
+	exitInterrupted = 130
+)
 
 type waitOptions struct {
 	*env
-	output          *output
-	stable, timeout time.Duration
-	allowUntested   bool
+	output  *output
+	timeout time.Duration
+	gate    diagnosis.Gate
+
+	// last is the latest look, or nil before the first.
+	last *view.Rollout
 }
 
 func newWaitCommand(e *env) *cobra.Command {
@@ -53,15 +69,15 @@ func newWaitCommand(e *env) *cobra.Command {
 		ValidArgsFunction: e.completer(revisionAndServiceNames),
 	}
 	o.output = e.addOutputFlags(cmd)
-	cmd.Flags().DurationVar(&o.stable, "stable", 30*time.Second, "How long the revision must be Ready with no counted failure")
+	cmd.Flags().DurationVar(&o.gate.Stable, "stable", 30*time.Second, "How long the revision must be Ready with no counted failure")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 10*time.Minute, "How long to wait in all")
-	cmd.Flags().BoolVar(&o.allowUntested, "allow-untested", false, "Pass a revision that has never had a Ready pod, as with initial-scale 0")
+	cmd.Flags().BoolVar(&o.gate.AllowUntested, "allow-untested", false, "Pass a revision that has never had a Ready pod, as with initial-scale 0")
 	return e.bind(cmd, o)
 }
 
 func (o *waitOptions) Validate([]string) error {
 	switch {
-	case o.stable < 0:
+	case o.gate.Stable < 0:
 		return errors.New("--stable cannot be negative")
 	case o.timeout <= 0:
 		return errors.New("--timeout must be above zero")
@@ -70,175 +86,133 @@ func (o *waitOptions) Validate([]string) error {
 }
 
 func (o *waitOptions) Run(ctx context.Context, args []string) error {
-	if o.timeout <= o.stable {
-		o.warn(fmt.Sprintf("--timeout %s is no longer than --stable %s, so a new revision cannot pass", o.timeout, o.stable))
+	if o.timeout <= o.gate.Stable {
+		o.warn(fmt.Sprintf("--timeout %s is no longer than --stable %s, so a new revision cannot pass", o.timeout, o.gate.Stable))
 	}
+	began := time.Now()
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	w := waiter{env: o.env, timeout: o.timeout, gate: diagnosis.Gate{Stable: o.stable, AllowUntested: o.allowUntested}}
-	r, err := w.wait(ctx, args[0])
-	if err != nil {
-		return err
-	}
-	o.warnSoFar()
-	if err := o.output.print(r); err != nil {
-		return err
-	}
-	return r.exit()
-}
-
-// waiter is one run of wait.
-type waiter struct {
-	*env
-	timeout time.Duration
-
-	selection cluster.Selection
-	gate      diagnosis.Gate
-	progress  progress
-	// last is the latest look, or nil before the first.
-	last *look
-}
-
-// look is the gate's verdict on one view, with what it rests on.
-type look struct {
-	diagnosis.Verdict
-	at time.Time
-	// revision is nil while there is none to judge. refusal is then Knative's reason, if it has one.
-	revision *diagnosis.Revision
-	refusal  string
-	service  *servingv1.Service
-	// awaitsKServe is true while the Service is behind its InferenceService.
-	awaitsKServe bool
-	guard        cluster.Guard
-	// lost is set if the look may be behind the cluster.
-	lost error
-}
-
-func (w *waiter) wait(ctx context.Context, name string) (waitReport, error) {
-	began := time.Now()
-	w.progress = progress{out: w.ErrOut}
-	timed, cancel := context.WithTimeout(ctx, w.timeout)
+	timed, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 
-	err := w.follow(timed, name)
-	switch {
+	code := exitFailed
+	switch err := o.followAll(timed, args[0]); {
 	case err == nil:
-	case ctx.Err() != nil && w.last == nil:
-		return waitReport{}, exitError{"interrupted", exitInterrupted}
+	case timed.Err() == nil:
+		return err
+	case o.last == nil && ctx.Err() != nil:
+		return exitError{"interrupted", exitInterrupted}
+	case o.last == nil:
+		return fmt.Errorf("the cluster did not answer within the --timeout of %s", o.timeout)
 	case ctx.Err() != nil:
-		w.last.Outcome = outcomeInterrupted
-	case timed.Err() != nil && w.last == nil:
-		return waitReport{}, fmt.Errorf("the cluster did not answer within the --timeout of %s", w.timeout)
-	case timed.Err() != nil && w.last.Obstacle == diagnosis.ObstacleUntested && w.last.lost == nil:
-		w.last.Outcome = outcomeUntested
-	case timed.Err() != nil:
-		w.last.Outcome = outcomeTimeout
+		o.last.Outcome, code = diagnosis.OutcomeInterrupted, exitInterrupted
+	case o.last.Obstacle == diagnosis.ObstacleUntested && o.last.Lost == nil:
+		o.last.Outcome, code = diagnosis.OutcomeUntested, exitTimeout
 	default:
-		return waitReport{}, err
+		o.last.Outcome, code = diagnosis.OutcomeTimeout, exitTimeout
 	}
-	w.noteLimits(w.last)
-	return w.report(w.last, time.Since(began)), nil
+	result := view.NewWaitResult(o.last, o.name, o.timeout, time.Since(began))
+	if err := o.output.print(result); err != nil || result.Result == diagnosis.OutcomeStable {
+		return err
+	}
+	// The log gets the headline too, in case a script has taken the result.
+	return exitError{result.Headline(), code}
 }
 
-func (w *waiter) follow(ctx context.Context, name string) error {
-	namespace, err := w.open()
+// followAll follows a service or a revision, or each component of an InferenceService in turn.
+func (o *waitOptions) followAll(ctx context.Context, name string) error {
+	namespace, err := o.open()
 	if err != nil {
 		return err
 	}
-	selections, err := w.client.FindReleases(ctx, namespace, name)
+	selections, err := o.client.FindReleases(ctx, namespace, name)
 	if err != nil {
 		return err
 	}
-	if err := w.client.CheckReleaseRights(ctx, namespace); err != nil {
+	if err := o.client.CheckReleaseRights(ctx, namespace); err != nil {
 		return err
 	}
 	if len(selections) > 1 {
 		// The predictor may fail while the others are followed. If it has not, it passes again at once.
 		selections = append(selections, selections[0])
 	}
+	lines := progress{out: o.ErrOut}
 	for i, selection := range selections {
 		if i > 0 {
-			w.noteLimits(w.last)
-			w.warnSoFar()
-			w.last = &look{at: w.last.at}
+			o.last = &view.Rollout{Selection: selection}
 		}
-		w.selection = selection
-		if err := w.followSelection(ctx); err != nil || w.last.Outcome != diagnosis.OutcomeStable {
+		if err := o.follow(ctx, selection, &lines); err != nil || o.last.Outcome != diagnosis.OutcomeStable {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *waiter) followSelection(ctx context.Context) error {
-	return w.client.Follow(ctx, w.selection.Namespace, w.selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
-		switch l, err := w.look(ctx); {
-		case err != nil && (w.last == nil || ctx.Err() != nil || apierrs.IsForbidden(err) || errors.Is(err, cluster.ErrNoRevisions)):
+func (o *waitOptions) follow(ctx context.Context, selection cluster.Selection, lines *progress) error {
+	return o.client.Follow(ctx, selection.Namespace, selection.Sources(true), func(_ bool, lost error) (time.Time, error) {
+		switch rollout, err := o.look(ctx, selection); {
+		case err == nil:
+			o.last = rollout
+			for _, warning := range rollout.Warnings() {
+				o.client.Note("%s", warning)
+			}
+			if o.warnSoFar(); rollout.Outcome != "" {
+				return time.Time{}, cluster.ErrSeenEnough
+			}
+			rollout.Lost = lost
+		case o.last == nil, ctx.Err() != nil, apierrs.IsForbidden(err), errors.Is(err, cluster.ErrNoRevisions):
 			return time.Time{}, err
-		case err != nil:
-			w.last.at, w.last.lost = w.client.Now(), err
-		case l.Outcome != "":
-			w.last = &l
-			return time.Time{}, cluster.ErrSeenEnough
 		default:
-			w.last, l.lost = &l, lost
-			w.noteMode(l.revision)
-			w.warnSoFar()
+			o.last.At, o.last.Lost = o.client.Now(), err
 		}
-		if w.last.lost != nil || w.last.awaitsKServe {
-			w.last.Again = w.last.at.Add(retryInterval)
+		if o.last.Lost != nil || o.last.AwaitsKServe {
+			o.last.Again = o.last.At.Add(retryInterval)
 		}
-		return ledger.Earliest(w.last.Again, w.progress.tell(w.stepOf(w.last), w.last.at)), nil
+		return ledger.Earliest(o.last.Again, lines.print(o.last.Step(), o.last.At)), nil
 	})
 }
 
 // look judges only what was read whole, since a pod that was missed may have failed.
-func (w *waiter) look(ctx context.Context) (look, error) {
-	w.client.ClearNotes()
-	var g cluster.Guard
+func (o *waitOptions) look(ctx context.Context, selection cluster.Selection) (r *view.Rollout, err error) {
+	o.client.ClearNotes()
+	r = &view.Rollout{Selection: selection}
 	var beside sync.WaitGroup
-	beside.Go(func() { g = w.client.Guard(ctx, w.selection.Namespace) })
-	release, err := w.client.ReadRelease(ctx, w.selection)
+	beside.Go(func() { r.Guard = o.client.Guard(ctx, selection.Namespace) })
+	r.Release, err = o.client.ReadRelease(ctx, selection)
 	beside.Wait()
-	l := look{at: w.client.Now(), service: release.Service, refusal: release.Refusal, awaitsKServe: release.AwaitsKServe, guard: g}
-	switch {
+	switch r.At = o.client.Now(); {
 	case apierrs.IsNotFound(err):
-		l.Outcome = outcomeDeleted
-	case err != nil || w.client.Missed() != nil:
+		r.Outcome = diagnosis.OutcomeDeleted
+	case err != nil || o.client.Missed() != nil:
 		// The error tells what the notes would.
-		defer w.client.ClearNotes()
-		return l, cmp.Or(err, w.client.Missed())
-	case release.Subject == nil:
-		w.gate, l.Verdict = w.gate.JudgeMissing(l.refusal != "", l.at)
+		defer o.client.ClearNotes()
+		return nil, cmp.Or(err, o.client.Missed())
+	case r.Subject == nil:
+		o.gate, r.Verdict = o.gate.JudgeMissing(r.Refusal != "", r.At)
 	default:
-		l.revision = &w.client.Diagnose(g, []diagnosis.Subject{*release.Subject})[0]
-		w.gate, l.Verdict = w.gate.Judge(l.revision, l.at)
+		r.Revision = &o.client.Diagnose(r.Guard, []diagnosis.Subject{*r.Subject})[0]
+		o.gate, r.Verdict = o.gate.Judge(r.Revision, r.At)
 	}
-	return l, nil
+	return r, nil
 }
 
-func (w *waiter) noteMode(r *diagnosis.Revision) {
-	if r != nil && r.Snapshot.Settings.Mode != config.Enforce {
-		w.client.Note("the guard's mode for %s is %s, so it stops no storm", r.Revision.Name, r.Snapshot.Settings.Mode)
-	}
+// progress prints a line for each step. It never redraws one, since its reader is mostly a log.
+type progress struct {
+	out    io.Writer
+	last   view.Step
+	lastAt time.Time
 }
 
-// noteLimits says what a pass does not show.
-func (w *waiter) noteLimits(l *look) {
-	if l.Outcome != diagnosis.OutcomeStable {
-		return
+// print returns when it next has something to print, if nothing changes.
+func (p *progress) print(s view.Step, now time.Time) time.Time {
+	pause := heartbeat
+	if s.Text != p.last.Text {
+		pause = detailInterval
 	}
-	if !l.Served {
-		w.client.Note("%s was at zero throughout, so no pod of it was seen to run; to test one, send a request during the wait", l.revision.Revision.Name)
+	if due := p.lastAt.Add(pause); s.Topic == p.last.Topic && now.Before(due) {
+		return due
 	}
-	if l.at.Before(l.revision.History.FailingUntil) {
-		w.client.Note("%s keeps failing, with good spells between that outlast --stable: %s", l.revision.Revision.Name, failure.Describe(l.revision.Causes))
-	}
-	if name := l.revision.Revision.Name; l.service != nil && diagnosis.PinnedAway(l.service.Spec.Traffic, name) {
-		w.client.Note("%s", diagnosis.NoTraffic(name, diagnosis.UnpinCommand(l.service), true))
-	}
-	if l.service != nil && !l.service.IsReady() {
-		w.client.Note("service %s is not Ready%s, so its traffic may not have moved; run: kubectl describe ksvc %[1]s -n %[3]s",
-			l.service.Name, inBrackets(l.service.Status.GetCondition(servingv1.ServiceConditionReady).GetReason()), l.service.Namespace)
-	}
+	p.last, p.lastAt = s, now
+	fmt.Fprintln(p.out, view.Moment(now, now), failure.Printable(s.Text, maxLine))
+	return now.Add(heartbeat)
 }

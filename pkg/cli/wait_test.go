@@ -21,6 +21,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
 
@@ -101,7 +102,9 @@ func TestWaitFailsWithTheCauseAndTheFix(t *testing.T) {
 	w.run("wait", "app").exits(2, "app-1 in namespace demo was stopped for good: OutOfCPU", "What: node-7 rejected 40 pods", "Fix: The scheduler and the kubelet",
 		"Next: No retry is planned", "error: revision app-1 was stopped for good: OutOfCPU")
 
-	var got waitReport
+	w.run("wait", "app", "-o", "jsonpath={.result} for {.cause}").exits(2, "stopped for OutOfCPU")
+
+	var got view.WaitResult
 	w.must(json.Unmarshal([]byte(w.run("wait", "app", "-o", "json").exits(2).stdout), &got))
 	if got.Result != "stopped" || got.Revision != "app-1" || got.Cause != "OutOfCPU" || got.Blame != "node" || got.Failures != 40 || got.Hint == "" {
 		t.Errorf("Got %+v", got)
@@ -176,11 +179,12 @@ func TestWaitRefusesWhatItCannotJudge(t *testing.T) {
 func TestProgressTellsNewsAtOnceAndCountsSeldom(t *testing.T) {
 	var out strings.Builder
 	p := progress{out: &out}
-	for i, s := range []step{{"a", "1"}, {"a", "2"}, {"b", "3"}, {"b", "4"}} {
-		p.tell(s, start.Add(time.Duration(i)*time.Second))
+	for i, s := range []view.Step{{Topic: "a", Text: "1"}, {Topic: "a", Text: "2"}, {Topic: "b", Text: "3"}, {Topic: "b", Text: "4"}} {
+		p.print(s, start.Add(time.Duration(i)*time.Second))
 	}
-	due := p.tell(step{"b", "5"}, start.Add(4*time.Second))
-	p.tell(step{"b", "5"}, p.tell(step{"b", "5"}, due))
+	last := view.Step{Topic: "b", Text: "5"}
+	due := p.print(last, start.Add(4*time.Second))
+	p.print(last, p.print(last, due))
 	var told string
 	for line := range strings.Lines(out.String()) {
 		told += strings.Fields(line)[1]

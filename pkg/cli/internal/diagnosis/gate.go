@@ -41,6 +41,14 @@ const (
 	OutcomeFailed Outcome = "failed"
 )
 
+// The outcomes that are no verdict on a revision.
+const (
+	OutcomeDeleted     Outcome = "deleted"
+	OutcomeTimeout     Outcome = "timeout"
+	OutcomeUntested    Outcome = "untested"
+	OutcomeInterrupted Outcome = "interrupted"
+)
+
 // Obstacle is what keeps a revision from passing.
 type Obstacle uint8
 
@@ -101,8 +109,8 @@ type Verdict struct {
 	Obstacle Obstacle
 	// Causes are the revision's latest failures, whose pods may be gone.
 	Causes []guard.Tally
-	// CalmSince is since when it has been Ready with no counted failure, or zero.
-	CalmSince time.Time
+	// CalmSince is since when it has been Ready with no counted failure, or zero. PassesAt follows from it.
+	CalmSince, PassesAt time.Time
 	// Served is true once a Ready pod has been seen.
 	Served bool
 	// Again is when time alone may change the verdict, or zero.
@@ -153,7 +161,7 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 		// A watch that was broken for a while may have missed what these still tell.
 		g.calmSince = latest(now, g.calmSince, r.readySince(), r.lastRecorded())
 	}
-	v.CalmSince = g.calmSince
+	v.CalmSince, v.PassesAt = g.calmSince, g.calmSince.Add(g.Stable)
 
 	if outcome, grace := g.failureOf(r, failedAnew, now); outcome != "" {
 		if v.Obstacle == ObstacleNone {
@@ -163,10 +171,10 @@ func (g Gate) Judge(r *Revision, now time.Time) (Gate, Verdict) {
 		return g.failAfter(outcome, grace, v, now)
 	}
 	g.pending = ""
-	switch due := g.calmSince.Add(g.Stable); {
+	switch {
 	case v.Obstacle != ObstacleNone:
-	case now.Before(due):
-		v.Again = due
+	case now.Before(v.PassesAt):
+		v.Again = v.PassesAt
 	default:
 		v.Outcome = OutcomeStable
 	}
