@@ -160,11 +160,13 @@ func TestThePluginTellsWhatAMistakeLeavesInForce(t *testing.T) {
 	for name, c := range map[string]struct {
 		data           map[string]string
 		status, values []string
+		// mode is what config check says of it. why leaves out a default.
+		mode string
 	}{
-		"a bad value": {map[string]string{"failure-window": "30"}, []string{kept, "!stops no storm"}, []string{kept, "mode default enforce", "failure-window - unknown"}},
-		"a stray key": {map[string]string{"quarantine": "dry-run"}, []string{"node-quarantine", "!stops no storm"}, []string{"mode default enforce", "!- unknown"}},
+		"a bad value": {map[string]string{"failure-window": "30"}, []string{kept, "!stops no storm"}, []string{kept, "failure-window - unknown", "!mode - unknown"}, "mode default enforce"},
+		"a stray key": {map[string]string{"quarantine": "dry-run"}, []string{"node-quarantine", "!stops no storm"}, []string{"!- unknown"}, "mode default enforce"},
 		"a bad mode": {
-			map[string]string{"mode": "off"}, []string{"using mode dry-run", "in every namespace, and stops no storm", "!last good"}, []string{"mode fallback for a bad value dry-run"},
+			map[string]string{"mode": "off"}, []string{"using mode dry-run", "in every namespace, and stops no storm", "!last good"}, []string{"mode fallback for a bad value dry-run"}, "dry-run",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,7 +176,7 @@ func TestThePluginTellsWhatAMistakeLeavesInForce(t *testing.T) {
 			w.revision("app-1")
 			w.run("status").ok(c.status...)
 			w.run("why", "app").ok(c.values...)
-			w.run("config", "check").fails(c.values...)
+			w.run("config", "check").fails(c.values...).has(c.mode)
 		})
 	}
 	offline(t, configHead+"data: {failure-window: '30'}", "config", "check", "-f", "-").fails("mode default enforce", "failure-window default 30m", "; using 30m")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -67,10 +66,11 @@ func (e *env) dial() (*cluster.Client, error) {
 		}
 	}
 	restConfig.UserAgent = "kn-revision-guard/" + e.version
+	var log io.Writer
 	if e.logHTTP {
-		restConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return requestLogger{next, e.ErrOut} })
+		log = e.ErrOut
 	}
-	client, err := cluster.New(restConfig, e.guardNamespace())
+	client, err := cluster.New(restConfig, e.guardNamespace(), log)
 	if err == nil {
 		client.Search = e.knativeNamespace == ""
 	}
@@ -115,22 +115,3 @@ func (e *env) examples(pairs ...string) string {
 	}
 	return strings.Join(examples, "\n\n")
 }
-
-// requestLogger leaves out headers and bodies, which hold credentials and what containers wrote.
-type requestLogger struct {
-	next http.RoundTripper
-	out  io.Writer
-}
-
-func (l requestLogger) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := l.next.RoundTrip(request)
-	outcome := fmt.Sprint(err)
-	if err == nil {
-		outcome = response.Status
-	}
-	fmt.Fprintln(l.out, "http:", request.Method, request.URL.RequestURI(), outcome)
-	return response, err
-}
-
-// WrappedRoundTripper lets client-go cancel a request.
-func (l requestLogger) WrappedRoundTripper() http.RoundTripper { return l.next }

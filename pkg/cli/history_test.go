@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
@@ -37,7 +38,7 @@ var overnight = stored(-2*time.Hour, []guard.Tally{
 	bout(failure.CrashLoop, "node-1", 2, -3*time.Hour, -3*time.Hour),
 }, did("Capped", -20*time.Hour), did("Stopped", -9*time.Hour), did("Recovered", -7*time.Hour))
 
-func (w *world) history(args ...string) (r historyReport) {
+func (w *world) history(args ...string) (r view.History) {
 	w.t.Helper()
 	w.must(json.Unmarshal([]byte(w.run(append([]string{"history", "-o", "json"}, args...)...).ok().stdout), &r))
 	return r
@@ -63,7 +64,7 @@ func TestHistoryTellsOfWhatHasRecovered(t *testing.T) {
 	for i := range int32(4) {
 		w.revision(fmt.Sprint("more-", i), stored(0, []guard.Tally{bout(failure.CrashLoop, "", 10+i, -time.Hour, 0)}))
 	}
-	t.Log("\n" + w.run("history", "-A").ok("demo more-0 healthy 10 CrashLoop ···", "Revision more-2", "!Revision more-1", "history more-1 -n demo --since 12h").stdout)
+	t.Log("\n" + w.run("history", "-A").ok("demo more-0 healthy CrashLoop unknown 10 ···", "Revision more-2", "!Revision more-1", "history more-1 -n demo --since 12h").stdout)
 	w.run("history", "more").ok("Revision more-0", "!app-1")
 }
 
@@ -111,22 +112,10 @@ func TestACordonedNodeKeepsItsFailures(t *testing.T) {
 
 func TestHistoryRefusesBadArguments(t *testing.T) {
 	w := newWorld(t)
-	for _, since := range []string{"", "0", "-1h", "12", "yesterday", "1.5d", "99999999d"} {
+	for _, since := range []string{"", "0", "-1h", "12", "yesterday", "99999999d"} {
 		w.run("history", "--since", since).fails("such as 30m or 12h")
 	}
-	w.run("history", "a", "b").fails("accepts at most 1 arg(s)")
+	w.run("history", "a", "-l", "a=b").fails("give either names or -l")
 	w.run("history", "a", "-A").fails("give -n in place of -A")
 	w.run("history", "nosuch").fails(`no revision or service named "nosuch"`)
-}
-
-func TestAChartLosesNoFailure(t *testing.T) {
-	a := newAxis(start.Add(-time.Hour), start, chartWidth)
-	counts := a.counts([]guard.Tally{bout("", "", 2, -50*time.Minute, -40*time.Minute), bout("", "", 101, -20*time.Minute, time.Hour)})
-	var total int64
-	for _, n := range counts {
-		total += n
-	}
-	if total != 103 || counts[10] != 1 || counts[15] != 0 || counts[20] != 1 {
-		t.Errorf("Got %v", counts)
-	}
 }

@@ -1,183 +1,222 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"knative.dev/serving/pkg/apis/serving"
-	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-type statusReport struct {
-	Controller cluster.Liveness `json:"controller"`
-	// Webhook is empty while no running controller has checked it.
-	Webhook guard.WebhookState `json:"webhook,omitempty"`
-	Items   []revisionStatus   `json:"items"`
+const (
+	// tick moves a watch's countdowns on. It makes no request.
+	tick = time.Second
+	// rereadInterval lets old failures go from the plugin's own verdicts, and notices a controller that has ended.
+	rereadInterval = time.Minute
+	// restFactor times as long as a read took is the pause before the next. That spares a large cluster.
+	restFactor = 3
+	// maxRead bounds that, after a read that hung.
+	maxRead = 2 * time.Second
 
-	plugin    string
-	namespace string
-	// names are all the revisions that were checked.
-	names []*servingv1.Revision
-	// unjudged is true if any verdict is the plugin's own.
-	unjudged bool
-	now      time.Time
-}
-
-type revisionStatus struct {
-	Name              string        `json:"name"`
-	Namespace         string        `json:"namespace"`
-	Service           string        `json:"service,omitempty"`
-	State             guard.State   `json:"state"`
-	Cause             guard.Cause   `json:"cause,omitempty"`
-	Blame             failure.Blame `json:"blame,omitempty"`
-	Failures          int64         `json:"failures"`
-	FailuresPerMinute float64       `json:"failuresPerMinute"`
-	ReadyPods         int32         `json:"readyPods"`
-	// Replicas is nil if the Deployment is missing or could not be read.
-	Replicas *int32    `json:"replicas,omitempty"`
-	Retries  int32     `json:"retries"`
-	RetryAt  time.Time `json:"retryAt,omitzero"`
-	// Avoiding names the nodes that its new pods are steered from.
-	Avoiding []string `json:"avoiding,omitempty"`
-	// RolledBackTo is the revision that the guard gave this one's traffic.
-	RolledBackTo string               `json:"rolledBackTo,omitempty"`
-	Would        []diagnosis.Withheld `json:"would,omitempty"`
-
-	recorded bool
-	// bypassed is true while the traffic keeps to an older revision.
-	bypassed bool
-}
+	clearScreen = "\x1b[H\x1b[2J"
+)
 
 type statusOptions struct {
 	*env
-	output            *output
-	everywhere, watch bool
+	selection
+	output *output
+	watch  bool
 }
 
 func newStatusCommand(e *env) *cobra.Command {
 	o := &statusOptions{env: e}
 	cmd := &cobra.Command{
-		Use:   "status",
+		Use:   "status [NAME...]",
 		Short: "List the revisions that are failing, capped or stopped",
+		Long: "List the revisions that are failing, capped or stopped.\n\n" +
+			"NAME is a revision, a service, or isvc/NAME. That revision, or the service's newest, is listed even if it is healthy.",
 		Example: e.examples(
 			"In the current namespace", "status",
-			"In all namespaces, for a script", "status -A -o json",
+			"One service, with the fix", "status model -o wide",
+			"One team's, in all namespaces, for a script", "status -A -l team=shop -o json",
 			"Follow an incident until Ctrl-C", "status --watch"),
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: e.completer(revisionAndServiceNames),
 	}
-	o.output = e.addOutputFlags(cmd)
+	o.output = e.addOutputFlags(cmd, formatWide, formatName)
 	addAllNamespacesFlag(cmd, &o.everywhere)
+	o.addSelectorFlag(cmd, "revisions")
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Keep running, and print each change")
 	return e.bind(cmd, o)
 }
 
-func (*statusOptions) Validate([]string) error { return nil }
-
-func (o *statusOptions) Run(ctx context.Context, _ []string) error {
-	selection, err := o.selectAll(ctx, o.everywhere)
+func (o *statusOptions) Run(ctx context.Context, names []string) error {
+	q, err := o.query(o.env, names)
 	if err != nil {
 		return err
 	}
-	if o.watch {
-		return o.watchStatus(ctx, selection)
-	}
-	r, err := o.status(ctx, selection)
-	if err != nil {
+	status, err := o.status(ctx, q)
+	switch {
+	case err != nil:
 		return err
+	case !o.watch:
+		return o.output.print(status)
 	}
-	return o.output.print(r)
+	q.IgnoreMissing = true
+	w := statusWatch{statusOptions: o, query: q, podsWatched: status.Unjudged, terminal: o.output.forPeople() && printers.AllowsColorOutput(o.Out)}
+	return w.run(ctx, status.Namespace)
 }
 
-func (o *statusOptions) status(ctx context.Context, names cluster.Selection) (statusReport, error) {
-	g := o.client.Guard(ctx, names.Namespace)
-	r := statusReport{Controller: g.Controller, Items: []revisionStatus{}, plugin: o.name, namespace: names.Namespace, names: names.Revisions}
-	if g.Controller == cluster.Running {
-		r.Webhook = o.checkWebhook(ctx)
-	}
-	o.noteMode(g, names.Namespace)
-	overview, err := o.client.Overview(ctx, g, names)
+func (o *statusOptions) status(ctx context.Context, q cluster.Query) (view.Status, error) {
+	r, err := o.read(ctx, q)
 	if err != nil {
-		return r, err
+		return view.Status{}, err
 	}
-
-	troubled := slices.DeleteFunc(overview.Revisions, func(rev diagnosis.Revision) bool {
-		return rev.Deleted || rev.Replaced || rev.State == guard.StateHealthy
+	o.noteWeakGuard(ctx, r.Guard, r.Namespace)
+	r.Revisions = slices.DeleteFunc(r.Revisions, func(rev diagnosis.Revision) bool {
+		return !rev.Named && (rev.Replaced || rev.State == guard.StateHealthy)
 	})
-	var causes []guard.Tally
-	for i := range troubled {
-		causes = append(causes, troubled[i].Causes...)
-	}
-	quarantines := o.quarantinesBehind(ctx, causes)
-	for i := range troubled {
-		nodes := diagnosis.BlamedNodes(troubled[i].Causes)
-		own := slices.DeleteFunc(slices.Clone(quarantines), func(q *diagnosis.Quarantine) bool { return !slices.Contains(nodes, q.Node) })
-		r.Items = append(r.Items, statusOf(&troubled[i], own))
-	}
-	r.now, r.unjudged = o.client.Now(), overview.Unjudged
-	return r, nil
+	o.client.AddQuarantines(ctx, r.Revisions)
+	return view.NewStatus(r), nil
 }
 
-// checkWebhook warns if the API server does not reach it.
-func (o *statusOptions) checkWebhook(ctx context.Context) guard.WebhookState {
-	client := o.client
-	state := client.Webhook(ctx)
-	if state == guard.WebhookUnreachable {
-		client.Note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, whoever runs the cluster can run: "+
-			"kubectl -n %s logs -l app.kubernetes.io/name=%s --tail=-1 | grep webhook", client.GuardNamespace(ctx), guard.Component)
-	}
-	return state
-}
-
-// noteMode warns of a guard that stops nothing.
-func (o *statusOptions) noteMode(g cluster.Guard, where string) {
-	modeIn := func(name string) config.Mode {
-		settings := g.Settings
-		if namespace := g.Namespaces.Of(name); namespace != nil {
-			settings, _ = settings.InNamespace(namespace.Annotations)
-		}
-		settings, _ = settings.For(name, nil)
-		return settings.Mode
+// noteWeakGuard warns of a guard that steers or stops nothing.
+func (o *statusOptions) noteWeakGuard(ctx context.Context, g cluster.Guard, namespace string) {
+	note := o.client.Note
+	if g.Webhook == guard.WebhookUnreachable {
+		note("the API server does not reach the guard's webhook, so no pod is steered or paced. For the fix, whoever runs the cluster can run: "+
+			"kubectl -n %s logs -l app.kubernetes.io/name=%s --tail=-1 | grep webhook", o.client.GuardNamespace(ctx), guard.Component)
 	}
 	var enforcing int
 	for name := range g.Namespaces {
-		if modeIn(name) == config.Enforce {
+		if g.ModeIn(name) == config.Enforce {
 			enforcing++
 		}
 	}
-	switch mode, client := modeIn(where), o.client; {
+	switch mode := g.ModeIn(namespace); {
 	case mode == config.Enforce:
 	case mode == config.DryRun && g.Settings.Restrained():
-		client.Note("the guard is in dry-run in every namespace, and stops no storm, until the mistake in %s is mended", guard.ConfigName)
+		note("the guard is in dry-run in every namespace, and stops no storm, until the mistake in %s is mended", guard.ConfigName)
 	case mode == config.DryRun && g.Namespaces == nil:
-		client.Note("the cluster's mode is dry-run, so the guard stops no storm unless a Namespace says enforce")
-	case where == metav1.NamespaceAll && enforcing > 0:
-		client.Note("the cluster's mode is dry-run, so the guard stops storms in only %s", view.Count(enforcing, "namespace"))
+		note("the cluster's mode is dry-run, so the guard stops no storm unless a Namespace says enforce")
+	case namespace == metav1.NamespaceAll && enforcing > 0:
+		note("the cluster's mode is dry-run, so the guard stops storms in only %s", view.Count(enforcing, "namespace"))
 	default:
-		client.Note("the guard's mode %s is %s, so it stops no storm", cluster.In(where), mode)
+		note("the guard's mode %s is %s, so it stops no storm", cluster.In(namespace), mode)
 	}
 }
 
-func statusOf(r *diagnosis.Revision, quarantines []*diagnosis.Quarantine) revisionStatus {
-	s := revisionStatus{
-		Name: r.Revision.Name, Namespace: r.Revision.Namespace, Service: r.Revision.Labels[serving.ServiceLabelKey],
-		State: r.State, Cause: r.Cause, Blame: failure.Blame(r.Blame), Failures: r.Failures, FailuresPerMinute: r.FailuresPerMinute,
-		ReadyPods: r.ReadyPods(), Avoiding: r.Avoiding, Would: r.Would(quarantines),
-		RolledBackTo: r.RolledBackTo(), bypassed: r.Snapshot.Traffic.Bypassed,
+// statusWatch is status --watch between two looks.
+type statusWatch struct {
+	*statusOptions
+	query cluster.Query
+	// terminal is true where the whole table is drawn again, in place of a line for each change.
+	terminal bool
+
+	// shown is nil before the first look.
+	shown *view.Status
+	// readAt is when the cluster was last read, and restUntil when it next may be. stale is true if it has changed since.
+	readAt, restUntil time.Time
+	stale             bool
+	// podsWatched is true once some verdict has been the plugin's own.
+	podsWatched, lost bool
+}
+
+func (w *statusWatch) run(ctx context.Context, namespace string) (err error) {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	for err == nil {
+		// It ends with no error when the pods have to be watched too.
+		err = w.client.Follow(ctx, namespace, cluster.Everything(namespace).Sources(w.podsWatched), func(changed bool, lost error) (time.Time, error) {
+			return w.look(ctx, changed, lost)
+		})
 	}
-	if r.Deployment != nil {
-		s.Replicas = &r.Snapshot.Replicas
+	if ctx.Err() != nil {
+		// That is how a watch is meant to end.
+		return nil
 	}
-	if r.Hold != nil {
-		s.Retries, s.RetryAt, s.recorded = r.Hold.Retries, view.ToSecond(r.Hold.RetryAt), true
+	return err
+}
+
+func (w *statusWatch) look(ctx context.Context, changed bool, lost error) (again time.Time, err error) {
+	status, now := ptr.Deref(w.shown, view.Status{}), w.now()
+	w.stale = w.stale || changed || w.lost || now.Sub(w.readAt) >= rereadInterval
+	if w.stale && !now.Before(w.restUntil) {
+		w.client.ClearNotes()
+		fresh, err := w.status(ctx, w.query)
+		switch err = cmp.Or(ctx.Err(), err, w.client.Missed()); {
+		case err != nil && (w.shown == nil || ctx.Err() != nil):
+			return time.Time{}, err
+		case err != nil:
+			lost = err
+		case fresh.Unjudged && !w.podsWatched:
+			w.podsWatched = true
+			return time.Time{}, cluster.ErrSeenEnough
+		default:
+			status, w.readAt, w.restUntil, w.stale = fresh, now, now.Add((1+restFactor)*min(w.now().Sub(now), maxRead)), false
+		}
 	}
-	return s
+	if lost != nil {
+		lost = fmt.Errorf("%w; what is shown may be behind until the watch is back", lost)
+	}
+	if w.terminal {
+		err = w.redraw(status, lost)
+	} else {
+		err = w.printChanges(status, lost)
+	}
+	w.shown, w.lost = &status, lost != nil
+	return now.Add(tick), err
+}
+
+// redraw is for a terminal. The warnings are part of the page, since clearing it would lose them.
+func (w *statusWatch) redraw(status view.Status, lost error) error {
+	page := w.output.newPage()
+	page.Linef("As of %s. Ctrl-C ends the watch.", view.Moment(page.Now, page.Now))
+	page.Line()
+	status.Draw(page)
+	notes := w.client.Notes()
+	if w.warned = notes; lost != nil {
+		notes = append(notes, lost.Error())
+	}
+	for _, note := range notes {
+		page.Line(screen.Cell{Text: "warning: " + failure.Printable(note, maxLine), Style: screen.Yellow})
+	}
+	if _, err := io.WriteString(w.Out, clearScreen); err != nil {
+		return err
+	}
+	return page.Flush()
+}
+
+// printChanges is for a pipe, which gets only what is new.
+func (w *statusWatch) printChanges(status view.Status, lost error) error {
+	switch {
+	case lost != nil && !w.lost:
+		w.warn(lost.Error())
+	case lost == nil && w.lost:
+		fmt.Fprintln(w.ErrOut, "The watch is back.")
+	}
+	if lost == nil {
+		w.warnSoFar()
+	}
+	switch changes := (view.StatusChanges{Before: w.shown, After: status}); {
+	case changes.None():
+		return nil
+	case w.output.forPeople():
+		return w.output.print(changes)
+	}
+	return w.output.stream(status)
 }

@@ -25,8 +25,8 @@ func TestStatusListsOnlyTrouble(t *testing.T) {
 	w.revision("old-1")
 	w.pod("old-1", -time.Hour, "node-1", rejected)
 
-	w.run("status").ok("stopped-1 stopped OutOfCPU node 40 8 0/0 2 ", "(in 55m", "capped-1 capped OutOfCPU node 40 8 0/2", "retrying-1 retrying", "under way",
-		"failing-1 failing OutOfCPU node 1 0.2 0/1 - -", "pruned-1 failing OutOfPods", "!fine-1", "!released-1", "!old-1", "!NAMESPACE", "!DRY RUN", "!warning")
+	w.run("status").ok("stopped-1 stopped OutOfCPU node 40 8/min 0/0 2 ", "(in 55m", "capped-1 capped OutOfCPU node 40 8/min 0/2", "retrying-1 retrying", "under way",
+		"failing-1 failing OutOfCPU node 1 0.2/min 0/1 - -", "pruned-1 failing OutOfPods", "!fine-1", "!released-1", "!old-1", "!NAMESPACE", "!DRY RUN", "!warning")
 	w.run("status", "-A").ok("NAMESPACE", "demo capped-1")
 	w.run("status", "-o", "yaml").ok("controller: running", "failures: 40", "failuresPerMinute: 8", "retryAt: \""+start.Add(time.Hour).Format(time.RFC3339))
 	if writes := w.writes(); len(writes) > 0 {

@@ -19,6 +19,7 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
 // watchStatus runs status --watch until the test ends, and returns a function that gives its next line.
@@ -58,11 +59,11 @@ func TestStatusWatchPrintsALineForEachChange(t *testing.T) {
 	}
 	want("Nothing is failing, capped or stopped among 1 revision in namespace demo.")
 	pod := w.pod("app-1", 0, "node-1", crashed(1, time.Minute, ""))
-	want(now().Format(time.RFC3339) + " demo/app-1 is failing: CrashLoop, 1 failure, 0.25 a minute, 0/1 Ready")
+	want(now().Format(time.RFC3339) + " demo/app-1 is failing: CrashLoop, 1 failure, 0.25/min, 0/1 Ready")
 	w.must(w.kube.CoreV1().Pods(ns).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
 	want("demo/app-1 is no longer failing or held")
 	w.pod("app-1", 0, "node-1", rejected)
-	want("OutOfCPU, 1 failure, 0.2 a minute, 0/1 Ready")
+	want("OutOfCPU, 1 failure, 0.2/min, 0/1 Ready")
 	w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), "app-1", metav1.DeleteOptions{}))
 	want("demo/app-1 is deleted")
 }
@@ -75,7 +76,7 @@ func TestStatusWatchPrintsEachReportOnOneLineOfJSON(t *testing.T) {
 		t.Errorf("It begins with %s", line)
 	}
 	w.store(o.Revision, v1alpha1.Status{RevisionUID: o.Revision.UID, Verdict: failingOn("node-7").Verdict})
-	var r statusReport
+	var r view.Status
 	if w.must(json.Unmarshal([]byte(next()), &r)); len(r.Items) != 1 || r.Items[0].Cause != "OutOfCPU" {
 		t.Errorf("It goes on with %+v", r)
 	}
@@ -91,7 +92,7 @@ func TestStatusWatchReadsAgainOnlyAfterAChange(t *testing.T) {
 			w.clusterMode("dry-run")
 			client, _ := w.connect()
 			e := &env{client: client}
-			watch := &statusWatch{statusOptions: &statusOptions{env: e, output: &output{env: e}}, namespace: ns, terminal: terminal}
+			watch := &statusWatch{statusOptions: &statusOptions{env: e, output: &output{env: e}}, query: cluster.Query{Namespace: ns}, terminal: terminal}
 			look := func(changed bool, lost error) (result, int) {
 				var out bytes.Buffer
 				e.Out, e.ErrOut = &out, &out

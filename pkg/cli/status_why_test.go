@@ -73,11 +73,11 @@ func TestStatusAndWhyGoByTheNamespace(t *testing.T) {
 	w.run("status").ok("mode in namespace demo is dry-run", "!typo")
 	w.run("status", "-n", "pilot").ok("!warning")
 	w.run("status", "-A").ok("stops storms in only 1 namespace", `Namespace typo: `+guard.AnnotationPrefix+`max-restarts: bad value "many"`)
-	w.run("why", "app").ok("mode ConfigMap dry-run", "max-failures namespace 8", "retry-delay annotation 9s", "max-restarts default 5", "since its mode is dry-run")
+	w.run("why", "app").ok("mode ConfigMap dry-run", "max-failures namespace 8", "retry-delay annotation 9s", "!max-restarts", "since its mode is dry-run")
 
 	w.forbid("*", "namespaces")
 	w.run("status").ok("unless a Namespace says enforce", "may not read Namespace demo", "!mode in namespace")
-	w.run("why", "app").ok("mode - unknown", "max-failures - unknown", "retry-delay annotation 9s", "node-quarantine default", "!its mode is")
+	w.run("why", "app").ok("mode - unknown", "max-failures - unknown", "retry-delay annotation 9s", "!node-quarantine", "!its mode is")
 }
 
 func TestWhyWarnsOfASettingOnTheService(t *testing.T) {
@@ -94,8 +94,8 @@ func TestWhyWarnsOfASettingOnTheService(t *testing.T) {
 func TestARevisionThatFailsSlowlyStaysListed(t *testing.T) {
 	w := newWorld(t)
 	w.revision("slow-1", readyWith(1), remembering(guard.History{Failures: evictedBetween(10, 20*time.Minute, 2*time.Minute), FailingUntil: now().Add(time.Minute)}))
-	w.run("status").ok("slow-1 failing EphemeralStorageExceeded workload 10 0.5 1/1")
-	w.run("why", "slow").ok("Rate: 0.5 a minute", "Next: Its pods serve for a while", "!Last day")
+	w.run("status").ok("slow-1 failing EphemeralStorageExceeded workload 10 0.5/min 1/1")
+	w.run("why", "slow").ok("Rate: 0.5/min", "Next: Its pods serve for a while", "!Last day")
 	w.run("why", "slow", "-o", "json").ok(`"failuresPerMinute": 0.5`)
 }
 

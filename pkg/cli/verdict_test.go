@@ -36,9 +36,9 @@ func TestEveryCommandPrintsWhatIsPublished(t *testing.T) {
 	w.gatedPod("app-1")
 	w.event("Revision", "app-1", 0, guard.Component, "Stopped", "")
 
-	w.run("status").ok("app-1 failing OutOfCPU node 77 6.5 0/1")
+	w.run("status").ok("app-1 failing OutOfCPU node 77 6.5/min 0/1")
 	w.run("why", "app").ok("What: The published facts", "Fix: The published fix", "Next: New pods avoid node-7", "Gated: 2 new pods waiting",
-		"1 OutOfCPU (not counted) node-1", "PodsFailing as stored", "!Stopped", "!leaves alone")
+		"1 OutOfCPU (not counted) node-1", "PodsFailing as stored", "!Stopped", "!Pods that wait")
 	w.run("why", "app", "-o", "json").ok(`"avoiding": [ "node-7" ]`, `"gatedPods": 2`)
 	w.run("history").ok("had 77 failures", "!node-1")
 	w.run("nodes").ok("77 OutOfCPU", "!node-1")
@@ -124,10 +124,10 @@ func TestHistorySumsUpADryRun(t *testing.T) {
 		did("WouldRollBack", -2*time.Hour), did("RecoveredUnaided", -time.Hour), did("WouldCap", 0))
 	dryRun("old-1", v1alpha1.DryRun{Action: v1alpha1.ActionStop, Time: *at(-20 * time.Hour), ForGood: true, RecoveredAt: at(-19 * time.Hour)})
 
-	t.Log("\n" + w.run("history", "-A").ok("DRY RUN: WOULD RECOVERED UNAIDED", "steered-1 healthy 77 OutOfCPU steer -", "retried-1 healthy 77 OutOfCPU stop -",
-		"broken-1 failing 77 OutOfCPU stop for good no", "stop for good yes, at "+view.Moment(start.Add(time.Minute), now()), "roll back yes", "old-1 healthy 77 OutOfCPU - -",
+	t.Log("\n" + w.run("history", "-A").ok("DRY RUN: WOULD RECOVERED UNAIDED", "steered-1 healthy OutOfCPU node 77 steer -", "retried-1 healthy OutOfCPU node 77 stop -",
+		"broken-1 failing OutOfCPU node 77 stop for good no", "stop for good yes, at "+view.Moment(start.Add(time.Minute), now()), "roll back yes", "old-1 healthy OutOfCPU node 77 - -",
 		"stopped 3 revisions for good, and 2 of those then recovered unaided").stdout)
-	want := []dryRunSum{{Namespace: ns, Steer: 1, Stop: 3, RollBack: 1, ForGood: 3, RecoveredUnaided: 2}}
+	want := []view.DryRunSum{{Namespace: ns, Steer: 1, Stop: 3, RollBack: 1, ForGood: 3, RecoveredUnaided: 2}}
 	if got := w.history("-A").DryRuns; !slices.Equal(got, want) {
 		t.Errorf("Got %+v, want %+v", got, want)
 	}

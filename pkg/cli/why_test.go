@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 )
 
@@ -28,7 +30,7 @@ func TestWhyCountsEachFailureOnce(t *testing.T) {
 	w.pod("app-1", 61*time.Second, "node-7", rejected)
 	w.pod("app-1", 0, "node-1", crashed(7, 2*time.Minute, ""))
 	w.pod("app-1", 0, "node-2", corev1.PodStatus{Phase: corev1.PodFailed, Reason: "NodeLost"})
-	w.run("why", "app-1").ok("Rate: 8.4 a minute", "41 OutOfCPU node-7", "Z 1 CrashLoop node-1", "1 Disrupted (not counted) node-2")
+	w.run("why", "app-1").ok("Rate: 8.4/min", "41 OutOfCPU node-7", "Z 1 CrashLoop node-1", "1 Disrupted (not counted) node-2")
 }
 
 func TestWhyTellsWhatTheGuardDidAndUnderWhichSettings(t *testing.T) {
@@ -36,7 +38,7 @@ func TestWhyTellsWhatTheGuardDidAndUnderWhichSettings(t *testing.T) {
 	w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: guard.ConfigName}, Data: map[string]string{"max-failures": "8"}})
 	w.revision("app-1", held(guard.StateStopped), annotated(guard.AnnotationPrefix+"retry-delay", "9s"), annotated(guard.AnnotationPrefix+"max-restarts", "many"))
 	w.run("why", "app-1").ok("is stopped: OutOfCPU", "Blame: The node", "Next: Retry 3 at",
-		"max-failures ConfigMap 8", "retry-delay annotation 9s", "max-restarts default 5", `max-restarts: bad value "many"`)
+		"max-failures ConfigMap 8", "retry-delay annotation 9s", "!max-restarts default", `max-restarts: bad value "many"`)
 
 	w.stopController()
 	w.runAs("kubectl-revision-guard.exe", "why", "app-1").ok("kubectl revision guard release app-1 -n demo --force", "!Next: Retry")
@@ -54,7 +56,7 @@ func TestWhyTakesAServiceOrARevision(t *testing.T) {
 	w.run("why", "revision/app").fails(`no revision named "app" in namespace demo`)
 	w.run("why", "a,b").fails(`no revision or service named "a,b"`)
 	w.run("why", "demo/app").fails("the namespace with -n")
-	w.run("why").fails("accepts 1 arg(s), received 0; see kn revision guard why --help")
+	w.run("why").fails("name a revision or a service; see kn revision guard why --help")
 }
 
 func TestWhyExplainsPodsThatWait(t *testing.T) {
@@ -69,7 +71,7 @@ func TestWhyExplainsPodsThatWait(t *testing.T) {
 		want   string
 	}{
 		"gated":   {"", pending, nil, "Scheduling for 5m"},
-		"volume":  {"n", pending, []string{"FailedAttachVolume"}, "What: about FailedAttachVolume Fix: Check that no other node holds the volume"},
+		"volume":  {"n", pending, []string{"FailedAttachVolume"}, "Fix: Check that no other node holds the volume"},
 		"sandbox": {"n", pending, []string{"FailedMount", "FailedCreatePodSandBox"}, "Sandbox for 5m"},
 		"past":    {"n", pending, []string{"FailedMount", "Pulling"}, "Starting for 5m"},
 		"init":    {"n", corev1.PodStatus{Phase: corev1.PodPending, InitContainerStatuses: running}, nil, "still running: init container app"},
@@ -105,4 +107,33 @@ func TestWhyPrintsNothingThatAContainerWroteAndNoEscape(t *testing.T) {
 			w.run(append(args, output...)...).ok("ProbeFailed", "!"+secret, "!\x1b", "!\u009b", "!\u202e", "!\a")
 		}
 	}
+}
+
+func TestWhyGivesOneFixForAHungRevision(t *testing.T) {
+	w := newWorld(t)
+	status := failingOn("node-1")
+	status.Cause, status.Causes[0].Cause = failure.ReadinessLost, failure.ReadinessLost
+	w.revision("app-1", publishes(status))
+	w.pod("app-1", 0, "node-1", corev1.PodStatus{
+		Phase: corev1.PodRunning, StartTime: &metav1.Time{Time: start},
+		ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}},
+		Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now())}},
+	})
+	if r := w.run("why", "app").ok("Fix: The published fix", " NotReady for", "!leaves alone"); strings.Count(r.stdout, "Fix:") != 1 {
+		t.Errorf("Want one fix of:\n%s", r.stdout)
+	}
+
+	// A pod that waits for something else has a fix of its own.
+	w.pod("app-1", 0, "", corev1.PodStatus{Phase: corev1.PodPending})
+	w.run("why", "app").ok("Fix: Check that its scheduler is running")
+}
+
+func TestWhyListsOnlyTheSettingsThatDifferFromTheDefault(t *testing.T) {
+	w := newWorld(t)
+	w.clusterMode("enforce")
+	w.revision("plain-1")
+	w.revision("tuned-1", annotated(guard.AnnotationPrefix+"retry-delay", "9s"))
+	w.run("why", "plain").ok("!Settings", "!mode")
+	w.run("why", "tuned").ok("Settings that differ from the default KEY FROM VALUE retry-delay annotation 9s", "!max-failures")
+	w.run("why", "tuned", "-o", "json").ok(`"key": "max-failures", "value": "3", "source": "default"`)
 }

@@ -311,7 +311,7 @@ func TestTeamsUseThePluginWithTheUsualRoles(t *testing.T) {
 	s.Eventually("the roles are in force", func() bool { return editor("status").code == 0 })
 
 	viewer("status").prints("app-00001 stopped").omits("warning")
-	viewer("why", "app").prints("mode default enforce").omits("warning")
+	viewer("why", "app", "-o", "json").prints(`"key": "mode", "value": "enforce", "source": "default"`).omits("warning")
 	viewer("config", "check").prints("mode default enforce").omits("warning")
 	if r := viewer("release", rev.Name); r.code == 0 {
 		r.fatalf("want a refusal")

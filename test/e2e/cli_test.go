@@ -34,7 +34,7 @@ func TestPluginTellsOfAStormWhosePodsAreGone(t *testing.T) {
 	plugin(t, s, "status", "-A").prints(s.Namespace + " model-00001 stopped")
 	for _, name := range []string{"model", "model-00001"} {
 		plugin(t, s, "why", name).prints("is stopped: EphemeralStorageExceeded", "1 pod was evicted", "Raise resources.limits.ephemeral-storage above 2Mi",
-			"OutOfCPU "+s.Namespace, "Stopped Scaled to zero", "No retry is planned", "max-retries annotation 0", "max-restarts default 5")
+			"OutOfCPU "+s.Namespace, "Stopped Scaled to zero", "No retry is planned", "max-retries annotation 0").omits("max-restarts")
 	}
 	s.Eventually("status counts each pod once", func() bool {
 		var status struct {
@@ -138,6 +138,53 @@ func TestPluginFindsTheBadNodeThroughKubectl(t *testing.T) {
 	s.Heal()
 	bad.SetCondition(corev1.NodeMemoryPressure, corev1.ConditionFalse)
 	kubectl("release", "--all", "-n", s.Namespace).prints("first-00001 was stopped, and is released", "second-00001 was stopped, and is released")
+}
+
+func TestPluginTakesWhatAKubectlUserTypes(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Nodes[1].Cordon()
+	bad := s.Nodes[0].Name
+	stoppedForGood(s, "cart", func(ksvc *servingv1.Service) { ksvc.Spec.Template.Labels = map[string]string{"team": "shop"} })
+	stoppedForGood(s, "model")
+	exactly := func(want string, args ...string) {
+		t.Helper()
+		if r := plugin(t, s, args...).prints(); r.stdout != want {
+			r.fatalf(fmt.Sprintf("want %q", want))
+		}
+	}
+	file := func(text string) string {
+		name := filepath.Join(t.TempDir(), "template")
+		s.Must(os.WriteFile(name, []byte(text), 0o600))
+		return name
+	}
+
+	const cart, model = "revision.serving.knative.dev/cart-00001", "revision.serving.knative.dev/model-00001"
+	exactly(cart+"\n"+model+"\n", "status", "-o", "name")
+	exactly("node/"+bad+"\n", "nodes", bad, "-o", "name")
+	if got := s.Kubectl("get", cart, model, "node/"+bad, "-o", "name"); !containsAll(got, cart, model, bad) {
+		t.Errorf("kubectl finds only %s", got)
+	}
+	for _, command := range []string{"status", "why", "history"} {
+		exactly(cart+"\n", command, "-l", "team=shop", "-o", "name")
+		exactly("model-00001 OutOfCPU", command, model, "-o", "jsonpath={.items[*].name} {.items[*].cause}")
+	}
+	exactly("stopped", "status", "cart", "-o", "go-template={{range .items}}{{.state}}{{end}}")
+	exactly("stopped", "status", "cart", "-o", "go-template-file="+file("{{range .items}}{{.state}}{{end}}"))
+	exactly("2", "nodes", "node/"+bad, "-o", "jsonpath-file="+file("{.items[0].revisions}"))
+	exactly("", "nodes", "--selector", "no=such", "--no-headers")
+
+	t.Log("\n" + plugin(t, s, "status", "-o", "wide").prints("SERVICE AVOIDING FIX", "/min", "disagree about free CPU").stdout)
+	t.Log("\n" + plugin(t, s, "history", "cart", "-o", "wide").prints("SERVICE NODES", " on "+bad).stdout)
+	t.Log("\n" + plugin(t, s, "nodes", "-o", "wide", "-l", corev1.LabelHostname+"="+bad).prints("TO BLAME QUARANTINE", bad+" Ready").omits(s.Nodes[1].Name).stdout)
+	t.Log("\n" + plugin(t, s, "why", cart).prints("max-retries annotation 0").omits("max-restarts").stdout)
+	plugin(t, s, "status", "--no-headers").prints("cart-00001 stopped").omits("STATE").omits("For the fix")
+
+	s.Heal()
+	plugin(t, s, "release", cart, model).prints("cart-00001 was stopped, and is released", "model-00001 was stopped, and is released")
+	s.Service("cart").Revision(1).WaitReady()
+	s.Eventually("status lists what is named, though it is healthy", func() bool {
+		return strings.Contains(plugin(t, s, "status", "cart", "--no-headers").prints().stdout, "healthy")
+	})
 }
 
 func TestCorePluginReleasesACapWithoutRestartingPods(t *testing.T) {

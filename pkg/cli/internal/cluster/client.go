@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -57,33 +58,22 @@ type Client struct {
 	missed error
 }
 
-// New makes a client, and no request.
-func New(config *rest.Config, knativeNamespace string) (*Client, error) {
+// New makes a client, and no request. If log is not nil, it gets a line for each request.
+func New(config *rest.Config, knativeNamespace string, log io.Writer) (*Client, error) {
 	c := &Client{KnativeNamespace: knativeNamespace, Clock: time.Now}
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.WarningHandler = qps, burst, rest.NoWarnings{}
-	if config.Timeout == 0 {
-		config.Timeout = RequestTimeout
-	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, &c.skew} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{next, &c.skew, log} })
 	untimed := rest.CopyConfig(config)
-	untimed.Timeout = 0
+	config.Timeout, untimed.Timeout = cmp.Or(config.Timeout, RequestTimeout), 0
 
-	var err error
-	if c.Kube, err = kubernetes.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	if c.Dynamic, err = dynamic.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	if c.Metadata, err = metadata.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	if c.Watcher, err = metadata.NewForConfig(untimed); err != nil {
-		return nil, err
-	}
-	c.Serving, err = versioned.NewForConfig(config)
-	return c, err
+	var errs [5]error
+	c.Kube, errs[0] = kubernetes.NewForConfig(config)
+	c.Serving, errs[1] = versioned.NewForConfig(config)
+	c.Dynamic, errs[2] = dynamic.NewForConfig(config)
+	c.Metadata, errs[3] = metadata.NewForConfig(config)
+	c.Watcher, errs[4] = metadata.NewForConfig(untimed)
+	return c, cmp.Or(errs[:]...)
 }
 
 // Now is the time by the cluster's clock. A laptop's can be far enough off to make a running
@@ -95,23 +85,31 @@ func (c *Client) Now() time.Time {
 	return c.Clock()
 }
 
-type clockReader struct {
+// transport reads the cluster's clock, and logs. It logs no header or body, which hold credentials
+// and what containers wrote.
+type transport struct {
 	next http.RoundTripper
 	skew *atomic.Int64
+	log  io.Writer
 }
 
-func (r clockReader) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := r.next.RoundTrip(request)
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	outcome := fmt.Sprint(err)
 	if err == nil {
+		outcome = response.Status
 		if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-			r.skew.Store(int64(time.Until(date)))
+			t.skew.Store(int64(time.Until(date)))
 		}
+	}
+	if t.log != nil {
+		fmt.Fprintln(t.log, "http:", request.Method, request.URL.RequestURI(), outcome)
 	}
 	return response, err
 }
 
 // WrappedRoundTripper lets client-go cancel a request.
-func (r clockReader) WrappedRoundTripper() http.RoundTripper { return r.next }
+func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // Note records something that the user should know, once.
 func (c *Client) Note(format string, args ...any) {
@@ -165,7 +163,7 @@ func failed(action string, err error) error {
 	case apierrs.IsUnauthorized(err):
 		return errors.New("the cluster does not accept your credentials: log in again, or check --context")
 	case apierrs.IsForbidden(err):
-		return forbidden{action, err}
+		return fmt.Errorf("you may not %s: %w", action, err)
 	case errors.As(err, &timeout) && timeout.Timeout():
 		return fmt.Errorf("cannot %s: the cluster%s did not answer in time (see --request-timeout)", action, hostIn(err))
 	case errors.As(err, &request):
@@ -173,14 +171,6 @@ func failed(action string, err error) error {
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
 }
-
-type forbidden struct {
-	action string
-	err    error
-}
-
-func (f forbidden) Error() string { return "you may not " + f.action + ": " + f.err.Error() }
-func (f forbidden) Unwrap() error { return f.err }
 
 func hostIn(err error) string {
 	var request *url.Error

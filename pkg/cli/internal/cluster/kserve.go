@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"knative.dev/serving/pkg/apis/serving"
@@ -31,22 +31,24 @@ func inferenceServiceName(target string) (string, bool) {
 	return name, typed && slices.Contains([]string{"isvc", "inferenceservice", "inferenceservices"}, kind)
 }
 
-// Expand turns isvc/NAME into a target for each of its Services, and leaves any other as it is.
-// It needs no right to KServe's resources.
-func (c *Client) Expand(ctx context.Context, namespace, target string) (targets []string, err error) {
-	name, ok := inferenceServiceName(target)
-	if !ok {
-		return []string{target}, nil
-	}
-	services, err := c.servicesOf(ctx, namespace, name)
-	if err != nil {
-		return nil, err
-	} else if len(services) == 0 {
-		return nil, fmt.Errorf("no Knative Service %s belongs to an InferenceService named %q: check the name, and that KServe runs it in its Knative mode", In(namespace), name)
-	}
-	for _, component := range []diagnosis.Component{diagnosis.Predictor, diagnosis.Transformer, diagnosis.Explainer} {
-		if service := services[component]; service != "" {
-			targets = append(targets, kindService+"/"+service)
+// expand turns each isvc/NAME into a target for each of its Services. It needs no right to KServe's resources.
+func (c *Client) expand(ctx context.Context, namespace string, names []string) (targets []string, err error) {
+	for _, target := range names {
+		name, ok := inferenceServiceName(target)
+		if !ok {
+			targets = append(targets, target)
+			continue
+		}
+		services, err := c.servicesOf(ctx, namespace, name)
+		if err != nil {
+			return nil, err
+		} else if len(services) == 0 {
+			return nil, fmt.Errorf("no Knative Service %s belongs to an InferenceService named %q: check the name, and that KServe runs it in its Knative mode", In(namespace), name)
+		}
+		for _, component := range []diagnosis.Component{diagnosis.Predictor, diagnosis.Transformer, diagnosis.Explainer} {
+			if service := services[component]; service != "" {
+				targets = append(targets, kindService+"/"+service)
+			}
 		}
 	}
 	return targets, nil
@@ -87,9 +89,8 @@ func (c *Client) inferenceService(ctx context.Context, namespace, name string) (
 	if err != nil {
 		return nil, failed("read InferenceServices "+In(namespace), err)
 	}
-	text, err := object.MarshalJSON()
 	var isvc diagnosis.InferenceService
-	if err := cmp.Or(err, json.Unmarshal(text, &isvc)); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &isvc); err != nil {
 		return nil, fmt.Errorf("cannot read InferenceService %s: %w", name, err)
 	}
 	if !isvc.UsesKnative() {

@@ -1,11 +1,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 )
@@ -14,25 +19,16 @@ import (
 // is nil if they could not be read.
 type Namespaces map[string]*corev1.Namespace
 
-// Namespaces reads one or all, and notes the mistakes in their settings.
-func (c *Client) Namespaces(ctx context.Context, name string, cluster config.Settings) Namespaces {
+// namespaces reads one or all.
+func (c *Client) namespaces(ctx context.Context, name string) Namespaces {
 	all := Namespaces{}
-	keep := func(namespace *corev1.Namespace) {
-		all[namespace.Name] = namespace
-		_, problems := cluster.InNamespace(namespace.Annotations)
-		for _, problem := range problems {
-			c.Note("Namespace %s: %s", namespace.Name, problem)
-		}
-	}
 	if name == metav1.NamespaceAll {
-		err := each(ctx, c.Kube.CoreV1().Namespaces().List, metav1.ListOptions{}, keep)
+		err := each(ctx, c.Kube.CoreV1().Namespaces().List, metav1.ListOptions{}, func(n *corev1.Namespace) { all[n.Name] = n })
 		if c.without(err, "list Namespaces", "the settings that they can change are unknown"); err != nil {
 			return nil
 		}
-		return all
-	}
-	if namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err == nil {
-		keep(namespace)
+	} else if namespace, err := c.Kube.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err == nil {
+		all[name] = namespace
 	} else if !apierrs.IsNotFound(err) {
 		c.without(err, "read Namespace "+name, "the settings that it can change are unknown")
 		return nil
@@ -61,4 +57,17 @@ func (c *Client) Misplaced(ctx context.Context, namespace, name string) []string
 		c.without(err, "read services "+In(namespace), "a setting in the wrong place goes unnoticed")
 	}
 	return nil
+}
+
+// Overriders reads a Namespace, or all of them, and the Knative Services there, which are the objects
+// whose annotations override the ConfigMap. What cannot be read is left out, with a note.
+func (c *Client) Overriders(ctx context.Context, name string) (namespaces []*corev1.Namespace, services []*servingv1.Service, err error) {
+	all := c.namespaces(ctx, name)
+	if name != metav1.NamespaceAll && all != nil && all[name] == nil {
+		return nil, nil, fmt.Errorf("there is no namespace %s", name)
+	}
+	namespaces = slices.SortedFunc(maps.Values(all), func(a, b *corev1.Namespace) int { return cmp.Compare(a.Name, b.Name) })
+	err = each(ctx, c.Serving.ServingV1().Services(name).List, metav1.ListOptions{}, func(s *servingv1.Service) { services = append(services, s) })
+	c.without(err, "list Knative Services "+In(name), "their settings are left out")
+	return namespaces, services, nil
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,12 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/quarantine"
 )
 
@@ -29,48 +25,6 @@ type NodeOutcome struct {
 	Name   string `json:"name"`
 	Result Result `json:"result"`
 	Error  string `json:"error,omitempty"`
-}
-
-// Quarantines tells what the guard has done about each of these nodes, by name.
-func (c *Client) Quarantines(ctx context.Context, nodes []quarantine.Node) map[string]*diagnosis.Quarantine {
-	if len(nodes) == 0 {
-		return nil
-	}
-	// Kubernetes keeps the Events of a Node in the namespace default.
-	latest := map[types.UID]*corev1.Event{}
-	err := c.eachEvent(ctx, metav1.NamespaceDefault, fields.Set{"source": guard.Component, "involvedObject.kind": "Node"}, func(e *corev1.Event) {
-		step, before := quarantine.Step(e.Reason), latest[e.InvolvedObject.UID]
-		// A timestamp is in seconds, but a name ends in the nanosecond at which the Event was made.
-		newer := before == nil || cmp.Or(e.LastTimestamp.Compare(before.LastTimestamp.Time), cmp.Compare(e.Name, before.Name)) > 0
-		if newer && (step.State() != "" || step == quarantine.Lifted || step == quarantine.WouldLift) {
-			latest[e.InvolvedObject.UID] = e
-		}
-	})
-	c.without(err, "list Events "+In(metav1.NamespaceDefault), "the nodes that would be quarantined, or were spared, are left out")
-
-	all := map[string]*diagnosis.Quarantine{}
-	for i := range nodes {
-		if q := diagnosis.QuarantineOf(&nodes[i], latest[nodes[i].UID], c.Now()); q != nil {
-			all[nodes[i].Name] = q
-		}
-	}
-	return all
-}
-
-// NamedNodes reads some nodes. Most tenants may not, and get no warning of that.
-func (c *Client) NamedNodes(ctx context.Context, names []string) (nodes []quarantine.Node) {
-	for _, name := range names {
-		switch node, err := c.Kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); {
-		case err == nil:
-			nodes = append(nodes, quarantine.Inspect(node))
-		case apierrs.IsForbidden(err):
-			return nodes
-		case !apierrs.IsNotFound(err):
-			c.without(err, "read Node "+name, "its quarantine is left out")
-			return nodes
-		}
-	}
-	return nodes
 }
 
 // LiftAll takes the guard's taint and record off every node.

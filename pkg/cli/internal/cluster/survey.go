@@ -15,7 +15,6 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 )
@@ -35,7 +34,7 @@ func (c *Client) objects(ctx context.Context, s Selection) (objects []hold.Objec
 	options := metav1.ListOptions{LabelSelector: s.labels}
 	autoscalers := map[types.NamespacedName]*autoscalingv1alpha1.PodAutoscaler{}
 	deployments := map[types.NamespacedName]*appsv1.Deployment{}
-	var routes []*servingv1.Route
+	routes := map[types.NamespacedName]*servingv1.Route{}
 	var published healths
 	var errAutoscalers, errDeployments, errRoutes error
 	together(func() {
@@ -50,19 +49,30 @@ func (c *Client) objects(ctx context.Context, s Selection) (objects []hold.Objec
 		})
 	}, func() {
 		errRoutes = each(ctx, c.Serving.ServingV1().Routes(s.Namespace).List, metav1.ListOptions{}, func(route *servingv1.Route) {
-			routes, route.ManagedFields = append(routes, route), nil
+			routes[nameOf(route)], route.ManagedFields = route, nil
 		})
 	})
 	c.without(errAutoscalers, "list PodAutoscalers "+In(s.Namespace), "a held class goes unnoticed")
 	c.without(errDeployments, "list Deployments "+In(s.Namespace), "the replicas wanted and any refusal to create pods are left out")
 	c.without(errRoutes, "list Routes "+In(s.Namespace), "there is no telling where the traffic is")
 
-	kin := newRelatives(slices.Concat(s.Revisions, s.siblings), routes)
+	// The siblings and the Routes tell whether lifting a revision's failed mark would send it the traffic.
+	families := map[types.NamespacedName][]*servingv1.Revision{}
+	for _, rev := range slices.Concat(s.Revisions, s.siblings) {
+		if key := beside(rev, rev.Labels[serving.ConfigurationLabelKey]); key.Name != "" {
+			families[key] = append(families[key], rev)
+		}
+	}
 	for _, rev := range s.Revisions {
-		o := kin.of(rev)
-		o.Health = published[nameOf(rev)]
-		o.Autoscaler = autoscalers[types.NamespacedName{Namespace: rev.Namespace, Name: rev.Name}]
-		o.Deployment = deployments[types.NamespacedName{Namespace: rev.Namespace, Name: hold.DeploymentName(rev.Name)}]
+		o := hold.Objects{
+			Revision: rev, Health: published[nameOf(rev)], Autoscaler: autoscalers[nameOf(rev)], Deployment: deployments[beside(rev, hold.DeploymentName(rev.Name))],
+			Siblings: others(families[beside(rev, rev.Labels[serving.ConfigurationLabelKey])], rev),
+		}
+		for _, name := range hold.RouteNames(rev) {
+			if route := routes[beside(rev, name)]; route != nil {
+				o.Routes = append(o.Routes, route)
+			}
+		}
 		objects = append(objects, o.Owned())
 	}
 	return objects, errAutoscalers == nil && errDeployments == nil, healthsRead
@@ -134,41 +144,17 @@ func (c *Client) pods(ctx context.Context, s Selection) map[podOwner][]diagnosis
 	return pods
 }
 
-// ReadyPods counts those of revisions, by node.
-func (c *Client) ReadyPods(ctx context.Context, namespace string) map[string]int {
-	counts := map[string]int{}
-	err := each(ctx, c.Kube.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: serving.RevisionUID}, func(pod *corev1.Pod) {
-		if p := failure.Inspect(pod); p.Ready && !p.Deleting && ledger.Counts(pod) {
-			counts[p.Node]++
-		}
-	})
-	c.without(err, "list pods "+In(namespace), "the Ready pods are left out")
-	return counts
-}
-
 func (c *Client) eachEvent(ctx context.Context, namespace string, selector fields.Set, visit func(*corev1.Event)) error {
 	return each(ctx, c.Kube.CoreV1().Events(namespace).List, metav1.ListOptions{FieldSelector: selector.String()}, visit)
 }
 
-// Nodes reads the status of each node, by name. It returns nil if they cannot be read.
-func (c *Client) Nodes(ctx context.Context) map[string]diagnosis.NodeStatus {
-	statuses := map[string]diagnosis.NodeStatus{}
-	err := each(ctx, c.Kube.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
-		statuses[node.Name] = diagnosis.StatusOf(node)
-	})
-	if c.without(err, "list Nodes", "their pressure conditions and cordons are left out"); err != nil {
-		return nil
-	}
-	return statuses
+func nameOf(o metav1.Object) types.NamespacedName { return beside(o, o.GetName()) }
+
+// beside names an object in another's namespace.
+func beside(o metav1.Object, name string) types.NamespacedName {
+	return types.NamespacedName{Namespace: o.GetNamespace(), Name: name}
 }
 
-// Cordoned names the cordoned nodes.
-func (c *Client) Cordoned(ctx context.Context) (names []string) {
-	for name, status := range c.Nodes(ctx) {
-		if status.Cordoned {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+func others(family []*servingv1.Revision, rev *servingv1.Revision) []*servingv1.Revision {
+	return slices.DeleteFunc(slices.Clone(family), func(other *servingv1.Revision) bool { return other.Name == rev.Name })
 }

@@ -109,7 +109,7 @@ func (c *Client) readKnative(ctx context.Context, s Selection) (r Release, err e
 	}
 	if rev != nil {
 		one := selectOne(rev)
-		one.siblings = slices.DeleteFunc(family, func(other *servingv1.Revision) bool { return other == rev })
+		one.siblings = others(family, rev)
 		r.Subject = &c.Survey(ctx, one)[0]
 	}
 	return r, nil

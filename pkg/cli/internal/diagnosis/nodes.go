@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
@@ -29,7 +31,8 @@ type Node struct {
 	Status     *NodeStatus `json:"status,omitempty"`
 	Quarantine *Quarantine `json:"quarantine,omitempty"`
 
-	blamed  int64
+	// Blamed counts the failures for which the node itself is to blame.
+	Blamed  int64 `json:"-"`
 	current bool
 }
 
@@ -43,9 +46,10 @@ type CauseCount struct {
 type NodeStatus struct {
 	Ready bool `json:"ready"`
 	// Pressure has the conditions that tell of trouble, such as DiskPressure.
-	Pressure      []string  `json:"pressure"`
-	Cordoned      bool      `json:"cordoned"`
-	CordonedSince time.Time `json:"cordonedSince,omitzero"`
+	Pressure      []string   `json:"pressure"`
+	Cordoned      bool       `json:"cordoned"`
+	CordonedSince time.Time  `json:"cordonedSince,omitzero"`
+	Labels        labels.Set `json:"-"`
 	// Marks is what a quarantine has left on it.
 	Marks quarantine.Node `json:"-"`
 }
@@ -57,7 +61,7 @@ var troubles = []corev1.NodeConditionType{
 
 // StatusOf reads a Node.
 func StatusOf(node *corev1.Node) NodeStatus {
-	status := NodeStatus{Pressure: []string{}, Cordoned: node.Spec.Unschedulable, Marks: quarantine.Inspect(node)}
+	status := NodeStatus{Pressure: []string{}, Cordoned: node.Spec.Unschedulable, Labels: node.Labels, Marks: quarantine.Inspect(node)}
 	for _, c := range node.Status.Conditions {
 		switch {
 		case c.Status != corev1.ConditionTrue:
@@ -76,9 +80,9 @@ func StatusOf(node *corev1.Node) NodeStatus {
 	return status
 }
 
-// Nodes lists the nodes that have failures, a quarantine or trouble of their own, the most failures
-// first. The failures are those of the histories since a time.
-func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map[string]*Quarantine, readyPods map[string]int, since time.Time) []Node {
+// Nodes lists the nodes that exist or have failures, the most failures first. The failures are those
+// of the histories since a time.
+func Nodes(revisions []Revision, statuses map[string]NodeStatus, since time.Time) []*Node {
 	byName := map[string]*Node{}
 	node := func(name string) *Node {
 		if byName[name] == nil {
@@ -87,40 +91,31 @@ func Nodes(revisions []Revision, statuses map[string]NodeStatus, quarantines map
 		return byName[name]
 	}
 	for name, status := range statuses {
-		node(name).Status, node(name).Quarantine = &status, quarantines[name]
+		node(name).Status = &status
 	}
 	for i := range revisions {
-		seen := map[string]bool{}
+		failedOn := sets.New[string]()
 		for _, t := range revisions[i].FailuresSince(since) {
-			n := node(t.Node)
-			n.add(t)
-			if !seen[t.Node] {
-				seen[t.Node] = true
-				n.Revisions++
-			}
+			node(t.Node).add(t)
+			failedOn.Insert(t.Node)
+		}
+		for name := range failedOn {
+			node(name).Revisions++
 		}
 		for _, name := range BlamedNodes(revisions[i].Causes) {
 			node(name).current = true
 		}
 	}
 	delete(byName, "")
-
-	nodes := []Node{}
-	for n := range maps.Values(byName) {
-		if s := n.Status; n.Failures > 0 || n.Quarantine != nil || s != nil && (!s.Ready || s.Cordoned || len(s.Pressure) > 0) {
-			n.ReadyPods = readyPods[n.Name]
-			slices.SortFunc(n.Causes, func(a, b CauseCount) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Cause, b.Cause)) })
-			nodes = append(nodes, *n)
-		}
-	}
-	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(b.Failures, a.Failures), cmp.Compare(a.Name, b.Name)) })
-	return nodes
+	return slices.SortedFunc(maps.Values(byName), func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(b.Failures, a.Failures), cmp.Compare(a.Name, b.Name))
+	})
 }
 
 func (n *Node) add(t guard.Tally) {
 	n.Failures += int64(t.Count)
 	if failure.BlameOf(t) == failure.BlameNode {
-		n.blamed += int64(t.Count)
+		n.Blamed += int64(t.Count)
 	}
 	if t.Last.After(n.LastFailure) {
 		n.LastFailure = t.Last.UTC().Truncate(time.Second)
@@ -130,12 +125,31 @@ func (n *Node) add(t guard.Tally) {
 		i, n.Causes = len(n.Causes), append(n.Causes, CauseCount{Cause: t.Cause})
 	}
 	n.Causes[i].Count += int64(t.Count)
+	slices.SortFunc(n.Causes, func(a, b CauseCount) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Cause, b.Cause)) })
 }
 
-// Blamed counts the failures for which the node itself is to blame.
-func (n *Node) Blamed() int64 { return n.blamed }
+// Troubled reports whether the node has failures, a quarantine or trouble of its own.
+func (n *Node) Troubled() bool {
+	s := n.Status
+	return n.Failures > 0 || n.Quarantine != nil || s != nil && (!s.Ready || s.Cordoned || len(s.Pressure) > 0)
+}
 
 // Current reports whether the node is to blame for a failure that still counts, or for a recent one.
 func (n *Node) Current(now time.Time) bool {
-	return n.blamed > 0 && (n.current || now.Sub(n.LastFailure) < recent)
+	return n.Blamed > 0 && (n.current || now.Sub(n.LastFailure) < recent)
+}
+
+// CordonHelps reports whether the node still gets new pods that have somewhere else to go.
+func (n *Node) CordonHelps(all []*Node) bool {
+	if n.Status == nil || n.Status.Cordoned || n.Quarantine.Tainted() || n.Quarantine != nil && n.Quarantine.State == quarantine.StateLastFit {
+		return false
+	}
+	// The pods tolerate this node's taints, and may tolerate no others.
+	repels := func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+			!slices.ContainsFunc(n.Status.Marks.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
+	}
+	return slices.ContainsFunc(all, func(other *Node) bool {
+		return other != n && other.Status != nil && other.Status.Marks.Open && !slices.ContainsFunc(other.Status.Marks.Taints, repels)
+	})
 }

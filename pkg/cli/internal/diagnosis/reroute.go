@@ -13,7 +13,7 @@ import (
 
 // moveTo words the command that gives one revision the share of all that are unfit. Those lose their
 // tags too, since a Route that names a failed revision is frozen, even at 0%.
-func (r routing) moveTo(refuge string) (command, unpin string) {
+func (r routing) moveTo(fallback string) (command, unpin string) {
 	var targets []servingv1.TrafficTarget
 	var untag []string
 	var moved int64
@@ -27,7 +27,7 @@ func (r routing) moveTo(refuge string) (command, unpin string) {
 		}
 	}
 	if moved > 0 {
-		targets = append(targets, servingv1.TrafficTarget{RevisionName: refuge, Percent: &moved})
+		targets = append(targets, servingv1.TrafficTarget{RevisionName: fallback, Percent: &moved})
 	}
 	if r.ofService() {
 		// A Service's Route has its name.

@@ -41,6 +41,13 @@ type Revision struct {
 	Published bool
 	// Snapshot says what the objects and the pods show at this moment.
 	Snapshot policy.Snapshot
+
+	// Named is true of a revision that the user named, and of the newest of a service that they named.
+	// Only those have their Traffic.
+	Named   bool
+	Traffic []Traffic
+	// Quarantines are those of the nodes to blame, where they have been read.
+	Quarantines []*Quarantine
 }
 
 // Diagnose takes the controller's verdict. Where there is none, it makes one with the controller's code.

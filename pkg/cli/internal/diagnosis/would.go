@@ -25,12 +25,12 @@ type Withheld struct {
 }
 
 // Would lists what dry runs have withheld from a revision's present trouble.
-func (r *Revision) Would(quarantines []*Quarantine) (all []Withheld) {
+func (r *Revision) Would() (all []Withheld) {
 	settings := r.Snapshot.Settings
 	if d := r.standingDryRun(); d != nil && (settings.Mode == config.DryRun || settings.ModeSource() == config.Assumed) {
 		all = append(all, Withheld{Action: d.Action, Time: d.Time.UTC()})
 	}
-	for _, q := range quarantines {
+	for _, q := range r.Quarantines {
 		if q.State == quarantine.StateDryRun {
 			all = append(all, Withheld{Action: ActionQuarantine, Time: q.StartedAt, Node: q.Node})
 		}

@@ -93,17 +93,26 @@ func (p *Page) Table(indent string, rows [][]Cell) {
 	_ = columns.Flush() // A strings.Builder never fails.
 }
 
-// List adds a command's main table, whose first row is the header. It leaves out the columns that
-// have one of the hidden headers.
-func (p *Page) List(rows [][]Cell, hidden ...string) {
-	for column, header := range slices.Backward(slices.Clone(rows[0])) {
-		if slices.Contains(hidden, header.Text) {
-			for i := range rows {
-				rows[i] = slices.Delete(rows[i], column, column+1)
-			}
+// Hidden has the headers of some columns to leave out.
+type Hidden []string
+
+// Only hides the columns with these headers unless a condition holds.
+func Only(condition bool, headers ...string) Hidden {
+	if condition {
+		return nil
+	}
+	return headers
+}
+
+// List adds a command's main table, whose first row is the header. With no other row it adds nothing.
+func (p *Page) List(rows [][]Cell, hidden ...Hidden) {
+	for _, header := range slices.Concat(hidden...) {
+		column := slices.Index(rows[0], Cell{Text: header})
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], column, column+1)
 		}
 	}
-	if p.NoHeaders {
+	if p.NoHeaders || len(rows) == 1 {
 		rows = rows[1:]
 	}
 	p.Table("", rows)

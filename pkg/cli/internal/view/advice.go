@@ -11,6 +11,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
+	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
@@ -64,4 +65,31 @@ func Next(r *diagnosis.Revision, g cluster.Guard, plugin string) string {
 		return "Kubernetes keeps trying. The guard will not hold it, since its mode is " + string(mode)
 	}
 	return "Kubernetes keeps trying. The guard is not holding it"
+}
+
+// debugAdvice says how to look into a revision whose pods a stop has removed.
+func debugAdvice(r *diagnosis.Revision, g cluster.Guard, plugin string) string {
+	keepPods := "the annotation " + guard.AnnotationPrefix + "mode=dry-run on " + TemplateOf(r)
+	name, namespace := r.Revision.Name, r.Revision.Namespace
+	switch {
+	case !r.PodsLeft().Gone:
+		return ""
+	case r.DrawsTraffic():
+		return fmt.Sprintf("For the last output of a container that crashed, run: kubectl describe revision %s -n %s. "+
+			"To get a pod that takes no traffic, deploy the image under another service's name, with %s", name, namespace, keepPods)
+	case g.Controller == cluster.NotRunning:
+		// A plain release needs the controller.
+		return "To get a pod and keep it, deploy with " + keepPods
+	}
+	return fmt.Sprintf("To get a pod back until the next stop, run: %s release %s -n %s. To keep one, deploy with %s", plugin, name, namespace, keepPods)
+}
+
+// otherHints returns the fix for each cause behind the lead.
+func otherHints(r *diagnosis.Revision) (hints []string) {
+	for rest, lead := r.Causes, r.Cause; ; lead = failure.Lead(rest) {
+		if rest = ledger.Where(rest, func(t guard.Tally) bool { return t.Cause != lead }); len(rest) == 0 {
+			return hints
+		}
+		hints = append(hints, failure.Hint(rest, r.PodsLeft()))
+	}
 }

@@ -4,6 +4,7 @@ package view
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,9 @@ func Count[N int | int32 | int64](n N, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// Rate writes failures a minute.
+func Rate(perMinute float64) string { return strconv.FormatFloat(perMinute, 'f', -1, 64) + "/min" }
 
 // StateCell gives a state its colour.
 func StateCell(state guard.State) screen.Cell {

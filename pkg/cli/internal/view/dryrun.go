@@ -1,20 +1,18 @@
-package cli
+package view
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
-// dryRunSum counts a namespace's revisions by the strongest action that a dry run withheld.
-type dryRunSum struct {
+// DryRunSum counts a namespace's revisions by the strongest action that a dry run withheld.
+type DryRunSum struct {
 	Namespace string `json:"namespace"`
 	Steer     int    `json:"steer"`
 	Cap       int    `json:"cap"`
@@ -26,15 +24,15 @@ type dryRunSum struct {
 }
 
 // sumDryRuns is in the order of the namespaces.
-func sumDryRuns(items []revisionHistory) (sums []dryRunSum) {
+func sumDryRuns(items []RevisionHistory) (sums []DryRunSum) {
 	for i := range items {
 		d, namespace := items[i].DryRun, items[i].Namespace
 		if d == nil {
 			continue
 		}
-		at, found := slices.BinarySearchFunc(sums, namespace, func(s dryRunSum, name string) int { return cmp.Compare(s.Namespace, name) })
+		at, found := slices.BinarySearchFunc(sums, namespace, func(s DryRunSum, name string) int { return cmp.Compare(s.Namespace, name) })
 		if !found {
-			sums = slices.Insert(sums, at, dryRunSum{Namespace: namespace})
+			sums = slices.Insert(sums, at, DryRunSum{Namespace: namespace})
 		}
 		sum := &sums[at]
 		switch d.Action {
@@ -57,7 +55,7 @@ func sumDryRuns(items []revisionHistory) (sums []dryRunSum) {
 	return sums
 }
 
-func (r historyReport) drawDryRuns(page *screen.Page) {
+func (r History) drawDryRuns(page *screen.Page) {
 	if len(r.DryRuns) == 0 {
 		return
 	}
@@ -71,14 +69,14 @@ func (r historyReport) drawDryRuns(page *screen.Page) {
 		rows, forGood, recovered = append(rows, row), forGood+s.ForGood, recovered+s.RecoveredUnaided
 	}
 	page.Heading("Dry run: revisions by what the guard would have done")
-	page.Table(view.Indent, rows)
+	page.Table(Indent, rows)
 	page.Line()
 	if recovered == 0 {
-		page.Linef("%sEnforcing would have stopped %s for good, and none that then recovered unaided.", view.Indent, view.Count(forGood, "revision"))
+		page.Linef("%sEnforcing would have stopped %s for good, and none that then recovered unaided.", Indent, Count(forGood, "revision"))
 	} else {
 		page.Line(screen.Cell{Style: screen.Red, Text: fmt.Sprintf(
 			"%sEnforcing would have stopped %s for good, and %d of those then recovered unaided. Raise the limits there before you enforce.",
-			view.Indent, view.Count(forGood, "revision"), recovered)})
+			Indent, Count(forGood, "revision"), recovered)})
 	}
 }
 
@@ -87,7 +85,7 @@ func wouldHave(d *v1alpha1.DryRun) string {
 	if d == nil {
 		return ""
 	}
-	text := strings.ReplaceAll(string(d.Action), "-", " ")
+	text := verb(d.Action)
 	if d.ForGood && d.Action == v1alpha1.ActionStop {
 		text += " for good"
 	}
@@ -102,5 +100,5 @@ func recoveredUnaided(d *v1alpha1.DryRun, now time.Time) screen.Cell {
 	case d.RecoveredAt == nil:
 		return screen.Cell{Text: "no"}
 	}
-	return screen.Cell{Text: "yes, at " + view.Moment(d.RecoveredAt.Time, now), Style: screen.Red}
+	return screen.Cell{Text: "yes, at " + Moment(d.RecoveredAt.Time, now), Style: screen.Red}
 }

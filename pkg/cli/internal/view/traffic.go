@@ -1,4 +1,4 @@
-package cli
+package view
 
 import (
 	"fmt"
@@ -6,11 +6,10 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/screen"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
-// trafficRows tell where the requests go, and how to move those that fail.
-func trafficRows(routes []diagnosis.Traffic) (rows [][]screen.Cell) {
+// addTraffic tells where the requests go, and how to move those that fail.
+func (b *Block) addTraffic(routes []diagnosis.Traffic) {
 	for _, t := range routes {
 		shares := screen.Cell{Text: describeShares(t)}
 		if len(routes) > 1 {
@@ -19,17 +18,14 @@ func trafficRows(routes []diagnosis.Traffic) (rows [][]screen.Cell) {
 		if t.Failing() {
 			shares.Style = screen.Red
 		}
-		rows = append(rows, []screen.Cell{{Text: "Traffic:"}, shares})
-		if t.Command != "" {
-			rows = append(rows, screen.Cells("Move it:", t.Command))
-		}
+		b.AddCell("Traffic", shares)
+		b.Add("Move it", t.Command)
 		if t.Unpin != "" {
-			rows = append(rows, screen.Cells("Unpin:", t.Advice))
-		} else if t.Advice != "" {
-			rows = append(rows, screen.Cells("Move it:", t.Advice))
+			b.Add("Unpin", t.Advice)
+		} else {
+			b.Add("Move it", t.Advice)
 		}
 	}
-	return rows
 }
 
 func describeShares(t diagnosis.Traffic) string {
@@ -62,5 +58,5 @@ func describeShare(t diagnosis.Target) string {
 	case *t.ReadyPods == 0:
 		return share + " (scaled to zero)"
 	}
-	return share + " (" + view.Count(*t.ReadyPods, "Ready pod") + ")"
+	return share + " (" + Count(*t.ReadyPods, "Ready pod") + ")"
 }

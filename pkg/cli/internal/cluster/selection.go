@@ -17,6 +17,9 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 )
 
+// namesPerPage is large, since each page costs a round trip and metadata is small.
+const namesPerPage = 5000
+
 var errNoKnative = errors.New("this cluster has no Knative Serving (it does not serve " + servingv1.SchemeGroupVersion.String() + "): check --context")
 
 // NoRevisionError is that of a name that stands for none.
@@ -38,8 +41,8 @@ type Selection struct {
 	siblings []*servingv1.Revision
 }
 
-// Family widens the selection of one revision to all of its Configuration. It leaves others as they are.
-func (s Selection) Family() Selection {
+// withFamily widens the selection of one revision to all of its Configuration. It leaves others as they are.
+func (s Selection) withFamily() Selection {
 	if len(s.siblings) == 0 {
 		return s
 	}
@@ -50,10 +53,26 @@ func sameConfiguration(rev *servingv1.Revision) string {
 	return serving.ConfigurationLabelKey + "=" + rev.Labels[serving.ConfigurationLabelKey]
 }
 
+// Everything stands for all the revisions of a namespace, or of all, and has read none.
+func Everything(namespace string) Selection {
+	return Selection{Namespace: namespace, labels: serving.RevisionUID}
+}
+
 // All selects the revisions of a namespace, or of all.
 func (c *Client) All(ctx context.Context, namespace string) (Selection, error) {
 	revisions, err := c.listRevisions(ctx, namespace, "")
 	return Selection{Revisions: revisions, Namespace: namespace, labels: serving.RevisionUID}, err
+}
+
+// Names selects the revisions of a namespace, or of all, and reads only their metadata.
+func (c *Client) Names(ctx context.Context, namespace string) (Selection, error) {
+	s := Everything(namespace)
+	err := each(ctx, c.Metadata.Resource(revisionResource).Namespace(namespace).List, metav1.ListOptions{Limit: namesPerPage}, func(rev *metav1.PartialObjectMetadata) {
+		if rev.ManagedFields = nil; rev.DeletionTimestamp == nil {
+			s.Revisions = append(s.Revisions, &servingv1.Revision{ObjectMeta: rev.ObjectMeta})
+		}
+	})
+	return s, revisionsFailed(namespace, err)
 }
 
 // Find selects a revision or, if there is none of that name, a service's revisions. As with
@@ -100,7 +119,7 @@ func selectOne(rev *servingv1.Revision) Selection {
 func (c *Client) withSiblings(ctx context.Context, rev *servingv1.Revision) (Selection, error) {
 	family, err := c.listRevisions(ctx, rev.Namespace, sameConfiguration(rev))
 	s := selectOne(rev)
-	s.siblings = slices.DeleteFunc(family, func(other *servingv1.Revision) bool { return other.Name == rev.Name })
+	s.siblings = others(family, rev)
 	return s, err
 }
 
