@@ -34,8 +34,8 @@ func (b *bench) failover(t rig.T) []row {
 		leader, standby = standby, leader
 	}
 	return []row{
-		{ending, "From killing the leader to the stop, most of 3 runs", fmt.Sprintf("%s, %d pods made", seconds(slices.Max(afterKill)), slices.Max(pods)), ""},
-		{ending, "From a clean shutdown to a new leader, most of 3 runs", seconds(slices.Max(afterShutdown)), ""},
+		{ending, "From killing the leader to the stop, worst of 3 runs", fmt.Sprintf("%s, %d pods made", seconds(slices.Max(afterKill)), slices.Max(pods)), ""},
+		{ending, "From a clean shutdown to a new leader, worst of 3 runs", seconds(slices.Max(afterShutdown)), ""},
 	}
 }
 

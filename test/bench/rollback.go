@@ -90,7 +90,7 @@ func (b *bench) rollback(t rig.T) []row {
 		t.Logf("  Moved after %s, answered after %s", seconds(moves[i]), seconds(answers[i]))
 	}
 	return []row{
-		{stayingUp, fmt.Sprintf("Rollback: until the traffic has moved, most of %d runs", len(moves)), seconds(slices.Max(moves)), stockTraffic},
+		{stayingUp, fmt.Sprintf("Rollback: until the traffic has moved, worst of %d runs", len(moves)), seconds(slices.Max(moves)), stockTraffic},
 		{stayingUp, "Rollback: until the older revision answers, from zero", seconds(slices.Max(answers)), stockAnswer},
 	}
 }

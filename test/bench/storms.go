@@ -29,8 +29,8 @@ const (
 
 	manyStorms, wideScale = 50, 20
 
-	oneStormLabel    = "Pods made by one storm, most of 10 runs"
-	wideStormLabel   = "Pods made at `min-scale: 20`, most of 5 runs"
+	oneStormLabel    = "Pods made by one storm, worst of 10 runs"
+	wideStormLabel   = "Pods made at `min-scale: 20`, worst of 5 runs"
 	fiftyStormsLabel = "Pods made by 50 storms at once"
 )
 

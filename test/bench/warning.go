@@ -36,5 +36,5 @@ func (b *bench) earlyWarning(t rig.T) []row {
 	})
 	warn("PodCreationRefused", s.Service("quota"))
 
-	return []row{{stayingUp, "Time to name what blocks a deploy, most of 4 causes", seconds(slices.Max(times)), ""}}
+	return []row{{stayingUp, "Time to name what blocks a deploy, worst of 4 causes", seconds(slices.Max(times)), ""}}
 }
