@@ -312,11 +312,6 @@ func (r *Revision) Play(first Fault, then ...Fault) {
 	r.s.play(r.scope(""), first, then)
 }
 
-// PlayOn is Play for one node.
-func (r *Revision) PlayOn(node *Node, first Fault, then ...Fault) {
-	r.s.play(r.scope(node.Name), first, then)
-}
-
 // Strike hits these pods at once or, if none is given, all ReadyPods. It passes over gated
 // pods, and does not wait for the effect.
 func (r *Revision) Strike(fault Fault, pods ...corev1.Pod) {
