@@ -3,7 +3,7 @@ package webhook
 import (
 	"context"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -35,6 +35,8 @@ const (
 	checkTimeout = 10 * time.Second
 	// maxMisses in a row outlast a new certificate, and a new pod's way into the Service.
 	maxMisses = 3
+
+	probeName = guard.WebhookName + "-probe"
 )
 
 // checker finds out whether the API server reaches the webhook, and tells the log, a metric and the Lease.
@@ -45,9 +47,10 @@ type checker struct {
 	configurations admissionlisters.MutatingWebhookConfigurationLister
 	secrets        corelisters.SecretNamespaceLister
 
-	mu     sync.Mutex
-	state  guard.WebhookState
+	// misses counts the probes in a row that got no answer. Only the one worker uses it.
 	misses int
+	// state is nil on a standby, and until enough probes have been made.
+	state atomic.Pointer[guard.WebhookState]
 }
 
 func (c *checker) newController(ctx context.Context, configurations admissionlisters.MutatingWebhookConfigurationLister) *controller.Impl {
@@ -63,9 +66,8 @@ func (c *checker) newController(ctx context.Context, configurations admissionlis
 
 func (c *checker) Reconcile(ctx context.Context, key string) error {
 	if !c.IsLeaderFor(election.Key) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.state, c.misses = "", 0
+		c.misses = 0
+		c.state.Store(nil)
 		return controller.NewSkipKey(key)
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
@@ -81,25 +83,22 @@ func (c *checker) Reconcile(ctx context.Context, key string) error {
 
 // record counts one probe, and logs a change of state.
 func (c *checker) record(answered bool) guard.WebhookState {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if answered {
-		if c.state != guard.WebhookReachable {
+		if c.current() != guard.WebhookReachable {
 			c.logger.Info("The API server reaches the webhook")
 		}
-		c.state, c.misses = guard.WebhookReachable, 0
+		c.misses = 0
+		c.state.Store(ptr.To(guard.WebhookReachable))
 	} else if c.misses++; c.misses == maxMisses {
-		c.state = guard.WebhookUnreachable
+		c.state.Store(ptr.To(guard.WebhookUnreachable))
 		c.logger.Errorf("The API server does not reach the webhook, so pods are neither steered nor paced. %s", c.fix())
 	}
-	return c.state
+	return c.current()
 }
 
-func (c *checker) unreachable() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.state == guard.WebhookUnreachable
-}
+func (c *checker) current() guard.WebhookState { return ptr.Deref(c.state.Load(), "") }
+
+func (c *checker) unreachable() bool { return c.current() == guard.WebhookUnreachable }
 
 func (c *checker) fix() string {
 	if _, err := c.configurations.Get(guard.WebhookName); err != nil {
@@ -130,9 +129,7 @@ func (c *checker) publish(ctx context.Context, state guard.WebhookState) error {
 
 // observe gives no value on a standby, or before the state is known.
 func (c *checker) observe(_ context.Context, o metric.Int64Observer) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch c.state {
+	switch c.current() {
 	case guard.WebhookReachable:
 		o.Observe(1)
 	case guard.WebhookUnreachable:
@@ -140,8 +137,6 @@ func (c *checker) observe(_ context.Context, o metric.Int64Observer) error {
 	}
 	return nil
 }
-
-const probeName = guard.WebhookName + "-probe"
 
 // probeAnswer marks a probe. The API server ignores a webhook that fails, so only a change shows an answer.
 var probeAnswer = []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec", coordinationv1.LeaseSpec{HolderIdentity: ptr.To(guard.WebhookName)})}
