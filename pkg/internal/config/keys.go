@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -99,10 +100,5 @@ func countOrWordKey(name string, field func(*Settings) *int, word string, specia
 
 // indexOf returns the place of a key, or -1.
 func indexOf(name string) int {
-	for i := range keys {
-		if keys[i].name == name {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(keys[:], func(k key) bool { return k.name == name })
 }

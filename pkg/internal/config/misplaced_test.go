@@ -23,3 +23,12 @@ func TestASettingOnAServiceAndNotItsTemplateIsMisplaced(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryKeyIsMisplacedUnderItsOwnName(t *testing.T) {
+	for _, k := range keys {
+		got := AsLabels(annotations(k.name, "enforce"), nil)
+		if len(got) != 1 || !strings.HasSuffix(strings.TrimSuffix(got[0], " as an annotation"), k.name) {
+			t.Errorf("%s gives %q", k.name, got)
+		}
+	}
+}

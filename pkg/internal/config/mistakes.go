@@ -2,84 +2,95 @@ package config
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 // A bad value or an unknown key is ignored, and the key keeps its last good, inherited or default
 // value. The exception is a mistake that leaves in doubt where the guard may act at all: that makes a
 // dry run, with or without a last good value, so that no restart changes whether the guard enforces.
 
-// maxSlip is how many letters a misspelt key and the real one may not have in common. A letter
-// dropped or added is one, and a letter changed or two swapped are two.
-const maxSlip = 3
+// maxQuoted is the most bytes of anyone's text that a Problem repeats in one place.
+const maxQuoted = 80
 
-// badValue reports a value of keys[i] that cannot be read. name is the key as it was written.
-func badValue(i int, name, value string, err error) Problem {
-	return Problem{Key: name, Value: value, Advice: err.Error(), keeps: keys[i].name, weakens: i == modeIndex || keys[i].name == excludedKey}
+// Problem is a key or a value that was not accepted.
+type Problem struct {
+	// Key is the ConfigMap's key or the annotation's whole name. Like Value, it is as it was
+	// written: print String, never these.
+	Key, Value string
+	// Unknown is set if the key is at fault, not the value.
+	Unknown bool
+	// Advice gives the accepted form, or the nearest known key.
+	Advice string
+	// Using is the value in force instead, if there is one to name.
+	Using string
+
+	// keeps is the key, if any, that is left with its last good, inherited or default value.
+	keeps        string
+	forcesDryRun bool
 }
 
-// unknownKey reports a key that is not among keys. The real ones are in set, with this prefix.
-func unknownKey(name, typed, prefix string, set map[string]string) Problem {
-	meant, advised := meantBy(typed, set[name])
-	p := Problem{Key: name, Value: set[name], Unknown: true, Advice: "the nearest is " + prefix + advised, weakens: meant == modeIndex}
-	if _, alsoSet := set[prefix+advised]; meant >= 0 && !alsoSet {
-		p.keeps = advised
+// String is one printable line of bounded length.
+func (p Problem) String() string {
+	line := fmt.Sprintf("%s: bad value %s: %s", failure.Printable(p.Key, maxQuoted), quote(p.Value), p.Advice)
+	if p.Unknown {
+		line = fmt.Sprintf("unknown key %s with value %s: %s", quote(p.Key), quote(p.Value), p.Advice)
+	}
+	if p.Using != "" {
+		line += "; using " + failure.Printable(p.Using, maxQuoted)
+	}
+	return line
+}
+
+// quote keeps a space at either end in sight, since that may be all that is wrong with a key.
+func quote(text string) string { return failure.Printable(`"`+text+`"`, maxQuoted) }
+
+// badValue reports a value of a key that cannot be read. name is the key as it was written.
+func badValue(key, name, value string, err error) Problem {
+	return Problem{Key: name, Value: value, Advice: err.Error(), keeps: key, forcesDryRun: key == modeKey || key == excludedKey}
+}
+
+// unknownKey reports a name in data that is not among keys. The real ones there have this prefix.
+func unknownKey(name, prefix string, data map[string]string) Problem {
+	key, isTypo := nearestKey(name[len(prefix):], data[name])
+	p := Problem{Key: name, Value: data[name], Unknown: true, Advice: "the nearest is " + prefix + key, forcesDryRun: isTypo && key == modeKey}
+	if _, alsoSet := data[prefix+key]; isTypo && !alsoSet {
+		p.keeps = key
 	}
 	return p
 }
 
-// meantBy returns the place of the key that an unknown one is a slip for, or -1, and the key to advise.
-func meantBy(name, value string) (meant int, advised string) {
-	name = strings.TrimPrefix(name, guard.AnnotationPrefix)
-	advised = nearestKey(name)
-	switch {
-	case strings.HasPrefix(name, "_"):
-		// This is how a key is commented out, or a note is left.
-		return -1, advised
-	case asksNotToEnforce(name, value):
-		return modeIndex, modeKey
-	case advised != modeKey && slip(name, advised) <= maxSlip:
-		return indexOf(advised), advised
+func unknownAnnotation(name string, annotations map[string]string) Problem {
+	typed := name[len(guard.AnnotationPrefix):]
+	p := Problem{Key: name, Value: annotations[name], Unknown: true}
+	switch key, isTypo := nearestKey(typed, p.Value); {
+	case strings.Contains(fold(typed), "release"):
+		p.Advice = "to release a revision, annotate it with " + guard.ReleaseAnnotation + "=" + guard.ReleaseNow
+	case isTypo && key == excludedKey:
+		p.Advice = "only the ConfigMap can exclude namespaces; here, set " + guard.AnnotationPrefix + modeKey + " to disabled"
+	case keys[indexOf(key)].clusterOnly:
+		p.Advice = "only the ConfigMap can set " + key
+	default:
+		return unknownKey(name, guard.AnnotationPrefix, annotations)
 	}
-	return -1, advised
+	return p
 }
 
-// asksNotToEnforce spots a key that plainly means the mode. The names are listed, since "node" and
-// "model" are as near to "mode" as its slips are, and "quarantine: dry-run" is about something else.
-func asksNotToEnforce(name, value string) bool {
-	asMode, _ := parseMode(value)
-	word := strings.TrimPrefix(wordSeparators.Replace(fold(name)), "revision")
-	switch strings.TrimLeft(strings.TrimPrefix(word, "guard"), ".") {
-	case modeKey, "modes", "mod", "mdoe", "moed", "omde", "enforcementmode":
-		return asMode != Enforce
-	case "dryrun", "dryrunmode", "disable", "disabled":
-		return slices.Contains([]string{"true", "yes", "on", "1", "enabled"}, fold(value))
-	case "enable", "enabled", "enforce", "enforcement":
-		return asMode == DryRun || slices.Contains([]string{"false", "no", "off", "0", "disabled"}, fold(value))
-	}
-	return false
-}
-
-func (s *Settings) keep(i int, last *Settings) {
-	keys[i].copy(s, last)
-	if s.sources[i] = last.sources[i]; s.sources[i] == FromConfigMap {
-		s.sources[i] = fromLastGood
-	}
-}
-
-// settle weakens the mode if a problem calls for that, has each say what is in force, and sorts them.
-func (s *Settings) settle(problems []Problem) {
-	if slices.ContainsFunc(problems, func(p Problem) bool { return p.weakens }) {
+// resolve weakens the mode if a problem calls for that, has each say what is in force, and sorts them.
+func (s *Settings) resolve(problems []Problem) {
+	if slices.ContainsFunc(problems, func(p Problem) bool { return p.forcesDryRun }) {
 		if s.restrained = true; s.Mode == Enforce {
 			s.Mode, s.sources[modeIndex] = DryRun, fromFallback
 		}
 	}
 	for i := range problems {
 		switch p := &problems[i]; {
-		case p.weakens:
+		case p.forcesDryRun:
 			p.Using = modeKey + " " + string(s.Mode)
 		case p.keeps != "" && p.Unknown:
 			p.Using = p.keeps + " " + s.valueOf(p.keeps)
@@ -94,3 +105,34 @@ func (s *Settings) valueOf(name string) string { return cmp.Or(keys[indexOf(name
 
 // Restrained reports whether a mistake keeps the guard from enforcing, even in a namespace that asks to.
 func (s Settings) Restrained() bool { return s.restrained }
+
+// Misplaced warns of each setting among a Service's own annotations, where it has no effect. One
+// that the template has too is passed over, since kn's --annotation writes both.
+func Misplaced(service, template map[string]string) []string {
+	return misplaced(service, template, "on the Service's own metadata", "in spec.template.metadata.annotations")
+}
+
+// AsLabels warns of each setting that is a label of a Namespace, and not its annotation.
+func AsLabels(labels, annotations map[string]string) []string {
+	return misplaced(labels, annotations, "as a label", "as an annotation")
+}
+
+func misplaced(ignored, read map[string]string, wrongPlace, rightPlace string) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(ignored)) {
+		value := ignored[name]
+		if inForce, ok := read[name]; !IsOverride(name) || ok && inForce == value {
+			continue
+		}
+		typed := name[len(guard.AnnotationPrefix):]
+		key, isTypo := nearestKey(typed, value)
+		if key != typed && !isTypo {
+			continue
+		}
+		advice := "set " + guard.AnnotationPrefix + key + " " + rightPlace
+		if keys[indexOf(key)].clusterOnly {
+			advice = "only the ConfigMap can set " + key
+		}
+		warnings = append(warnings, fmt.Sprintf("%s: %s has no effect %s: %s", failure.Printable(name, maxQuoted), quote(value), wrongPlace, advice))
+	}
+	return warnings
+}

@@ -114,7 +114,7 @@ func TestTheGoodNamesOfABadListAreExcluded(t *testing.T) {
 	}
 }
 
-func TestAnUnknownKeyThatIsNoSlipOnlyWarns(t *testing.T) {
+func TestAnUnknownKeyThatIsNoTypoOnlyWarns(t *testing.T) {
 	running := mustParse(t, map[string]string{"mode": "dry-run", "max-failures": "8"})
 	for key, value := range map[string]string{
 		"_note": "ask the platform team", "_mode": "disabled", "_max-failures": "9", "note": "dry-run until May", "node": "7", "model": "llama",

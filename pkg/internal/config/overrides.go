@@ -9,7 +9,7 @@ import (
 )
 
 // records are what the guard itself writes under its prefix. They are no settings, and no mistakes.
-// "quarantine" is not among them: it is written only on Nodes, and elsewhere is a slip for a setting.
+// "quarantine" is not among them: it is written only on Nodes, and elsewhere is a typo for a setting.
 var records = []string{"hold", "history", "keda-pause", "summary"}
 
 // InNamespace returns the settings of a namespace, given the cluster's and the Namespace's
@@ -29,7 +29,7 @@ func (s Settings) For(namespace string, annotations map[string]string) (Settings
 }
 
 // IsOverride reports whether an annotation asks for a setting, rightly or not. It takes the prefix
-// in any letter case, as the API server does, so that a slip is reported.
+// in any letter case, as the API server does, so that a typo is reported.
 func IsOverride(name string) bool {
 	n := len(guard.AnnotationPrefix)
 	return len(name) >= n && strings.EqualFold(name[:n], guard.AnnotationPrefix) && !slices.Contains(records, name[n:])
@@ -52,7 +52,7 @@ func (s Settings) overriddenBy(source Source, annotations map[string]string) (Se
 	}
 	// Only this copy goes to the heap, so that the usual call allocates nothing.
 	own := s
-	own.settle(problems)
+	own.resolve(problems)
 	return own, problems
 }
 
@@ -64,7 +64,7 @@ func (s Settings) override(source Source, name string, annotations map[string]st
 		return own, &problem
 	}
 	if err := keys[i].parse(&own, value); err != nil {
-		problem := badValue(i, name, value, err)
+		problem := badValue(keys[i].name, name, value, err)
 		return own, &problem
 	}
 	switch keys[i].name {
@@ -86,20 +86,4 @@ func (s Settings) override(source Source, name string, annotations map[string]st
 	}
 	own.sources[i] = source
 	return own, nil
-}
-
-func unknownAnnotation(name string, annotations map[string]string) Problem {
-	typed := name[len(guard.AnnotationPrefix):]
-	p := Problem{Key: name, Value: annotations[name], Unknown: true}
-	switch meant, advised := meantBy(typed, p.Value); {
-	case strings.Contains(fold(typed), "release"):
-		p.Advice = "to release a revision, annotate it with " + guard.ReleaseAnnotation + "=" + guard.ReleaseNow
-	case meant >= 0 && advised == excludedKey:
-		p.Advice = "only the ConfigMap can exclude namespaces; here, set " + guard.AnnotationPrefix + modeKey + " to disabled"
-	case keys[indexOf(advised)].clusterOnly:
-		p.Advice = "only the ConfigMap can set " + advised
-	default:
-		return unknownKey(name, typed, guard.AnnotationPrefix, annotations)
-	}
-	return p
 }

@@ -13,23 +13,26 @@ func Parse(data map[string]string, last *Settings) (Settings, []Problem) {
 			continue
 		}
 		if i := indexOf(name); i < 0 {
-			problems = append(problems, unknownKey(name, name, "", data))
+			problems = append(problems, unknownKey(name, "", data))
 		} else if err := keys[i].parse(&s, value); err != nil {
-			problems = append(problems, badValue(i, name, value, err))
+			problems = append(problems, badValue(name, name, value, err))
 		} else {
 			s.sources[i] = FromConfigMap
 		}
 	}
 	for _, p := range problems {
-		if p.keeps != "" && last != nil {
-			s.keep(indexOf(p.keeps), last)
+		if i := indexOf(p.keeps); i >= 0 && last != nil {
+			keys[i].copy(&s, last)
+			if s.sources[i] = last.sources[i]; s.sources[i] == FromConfigMap {
+				s.sources[i] = fromLastGood
+			}
 		}
 	}
 	// The names that can be read in a bad list were surely meant.
 	if names, err := parseNamespaces(data[excludedKey]); err != nil && len(names) > 0 {
 		s.ExcludedNamespaces, s.sources[indexOf(excludedKey)] = names.Union(s.ExcludedNamespaces), fromFallback
 	}
-	s.settle(problems)
+	s.resolve(problems)
 	return s, problems
 }
 
@@ -43,7 +46,7 @@ func ParseLive(data map[string]string) (Settings, []Problem) {
 		if p.keeps != "" && p.keeps != modeKey {
 			s.sources[indexOf(p.keeps)] = Assumed
 		}
-		if p.keeps != "" && !p.weakens {
+		if p.keeps != "" && !p.forcesDryRun {
 			p.Using = "the last good value, or " + p.Using + " after a restart"
 		}
 	}

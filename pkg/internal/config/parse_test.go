@@ -94,7 +94,7 @@ func TestBadValueIsReportedAndKeepsTheLastGoodOne(t *testing.T) {
 				continue
 			}
 			for _, part := range []string{test.key, `"` + value + `"`, test.advice} {
-				if !strings.Contains(problems[0].Error(), part) {
+				if !strings.Contains(problems[0].String(), part) {
 					t.Errorf("%q does not say %q", problems[0], part)
 				}
 			}
