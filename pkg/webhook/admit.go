@@ -3,16 +3,17 @@ package webhook
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-	"knative.dev/pkg/apis/duck"
 	"knative.dev/pkg/logging"
 	pkgwebhook "knative.dev/pkg/webhook"
 	"knative.dev/serving/pkg/apis/serving"
@@ -61,26 +62,44 @@ func (a *admitter) patchFor(request *admissionv1.AdmissionRequest) ([]jsonpatch.
 		return nil, nil
 	}
 	treatment := a.advise(request.Namespace, pod.Labels[serving.RevisionLabelKey], types.UID(pod.Labels[serving.RevisionUID]))
-	if pacing.Gated(&pod) || !treatment.Gate && len(treatment.Avoid) == 0 {
+	switch {
+	case pacing.Gated(&pod):
 		return nil, nil
+	case treatment.Gate:
+		return gate(&pod, a.now()), nil
+	default:
+		return steer(&pod, treatment.Avoid), nil
 	}
-	// The patch has only what differs, so fields of a newer Kubernetes stay.
-	before := corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: pod.GenerateName},
-		Spec:       corev1.PodSpec{SchedulingGates: pod.Spec.SchedulingGates, Affinity: pod.Spec.Affinity},
-	}
-	after := before.DeepCopy()
-	if treatment.Gate {
-		after.GenerateName = pacing.GatedNamePrefix(&pod, a.now())
-		after.Spec.SchedulingGates = append(after.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: guard.SchedulingGate})
-	} else {
-		after.Spec.Affinity = pacing.Steer(after.Spec.Affinity, treatment.Avoid)
-	}
-	return duck.CreatePatch(before, after)
 }
 
 // controlledByReplicaSet is false for a copy that somebody made to debug, which nothing would replace.
 func controlledByReplicaSet(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && owner.Kind == "ReplicaSet" && owner.APIVersion == appsv1.SchemeGroupVersion.String()
+}
+
+func gate(pod *corev1.Pod, now time.Time) []jsonpatch.Operation {
+	gates := slices.Concat(pod.Spec.SchedulingGates, []corev1.PodSchedulingGate{{Name: guard.SchedulingGate}})
+	return []jsonpatch.Operation{
+		jsonpatch.NewOperation("add", "/spec/schedulingGates", gates),
+		jsonpatch.NewOperation("add", "/metadata/generateName", pacing.GatedNamePrefix(pod, now)),
+	}
+}
+
+// steer writes no more than the required terms, so that fields of a newer Kubernetes stay.
+func steer(pod *corev1.Pod, nodes []string) []jsonpatch.Operation {
+	before := pod.Spec.Affinity
+	after := pacing.Steer(before, nodes)
+	switch {
+	case equality.Semantic.DeepEqual(before, after):
+		return nil
+	case before == nil:
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/affinity", after)}
+	case before.NodeAffinity == nil:
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/affinity/nodeAffinity", after.NodeAffinity)}
+	default:
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add",
+			"/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution",
+			after.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)}
+	}
 }
