@@ -25,7 +25,7 @@ func TestReleaseWritesNothingUnlessItCanWork(t *testing.T) {
 	w.revision("fine-1", reported(corev1.ConditionTrue, "", ""))
 	w.run("release").fails("either the names of revisions or --all")
 	w.run("release", "app-1", "--all").fails("either the names of revisions or --all")
-	w.run("release", "app-1", "-A").fails("-A goes with --all")
+	w.run("release", "app-1", "-A").fails("give -n in place of -A")
 	w.run("release", "app-1", "app-9").fails(`no revision or service named "app-9"`)
 	w.run("release", "app").fails("run: kn revision guard release app-1 -n demo")
 	w.run("release", "fine-1").ok("is not held")
@@ -178,5 +178,47 @@ func TestForceTriesARevisionThatKnativeGaveUpOnOnlyByName(t *testing.T) {
 				t.Errorf("After release %s it has %d replicas, and the class %s", target, live.Replicas(), live.Autoscaler.Class())
 			}
 		})
+	}
+}
+
+func TestADryRunOfAReleaseWritesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.revision("app-1", held(guard.StateStopped))
+	w.revision("recovered-1", reported(corev1.ConditionTrue, "", ""))
+	w.revision("fine-1")
+	w.gatedPod("app-1")
+	w.gatedPod("gone-1")
+	w.add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-7"}, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: guard.QuarantineTaint, Effect: corev1.TaintEffectNoSchedule}}}})
+
+	const would = "app-1 is stopped, and would be released"
+	for _, flag := range []string{"--dry-run", "--dry-run=client", "--dry-run=server"} {
+		w.run("release", flag, "app-1", "fine-1").ok(would, "fine-1 is not held", "nothing was changed")
+	}
+	w.run("release", "--dry-run", "--all", "-A").ok("demo/"+would, "!recovered-1", "!node-7")
+	w.run("release", "--dry-run", "--node", "node-7").ok(would, "node-7 is quarantined, and its taint would be lifted")
+	w.run("release", "--dry-run", "--all", "-A", "--force").ok(would, "recovered-1 is not held, and would have nothing", "its taint would be lifted", "Would open the gate of 1 pod", "!fine-1")
+	w.run("release", "--dry-run", "--all", "-o", "json").ok(`"result": "released"`, `"dryRun": true`)
+	w.run("release", "--dry-run", "--all", "-o", "name").ok("revision.serving.knative.dev/app-1")
+	w.run("release", "--dry-run=yes", "--all").fails("want none, client, server")
+	patches := w.requests("create", "revisionhealths") + w.requests("update", "revisionhealths") + w.requests("patch", "revisionhealths")
+	if writes := w.writes(); len(writes)+patches > 0 {
+		t.Errorf("It wrote to %v, or to a RevisionHealth", writes)
+	}
+	w.run("release", "--dry-run=none", "app-1", "--force").ok("was stopped, and is released", "!dry run")
+}
+
+func TestReleaseTakesOnlyWhatALabelSelects(t *testing.T) {
+	w := newWorld(t)
+	w.stopController()
+	w.revision("app-1", held(guard.StateStopped))
+	other := w.revision("other-1", held(guard.StateStopped))
+	w.gatedPod("other-1")
+	w.run("release", "-l", "a=b", "app-1").fails("either the names of revisions or --all, -l")
+	w.run("release", "-l", "a b").fails(`invalid argument "a b"`)
+	w.run("release", "-l", "").fails("-l is empty")
+	w.run("release", "-l", "team=none").ok("nothing to release")
+	w.run("release", "-l", "serving.knative.dev/service=app", "--all", "-A", "--force").ok("app-1 was stopped, and is released", "!other-1", "!the gate")
+	if !w.live(other).ClassHeld() {
+		t.Error("It released a revision that the label does not select")
 	}
 }

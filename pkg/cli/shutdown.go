@@ -1,16 +1,21 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/printers"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
 type shutdownOptions struct {
@@ -47,10 +52,10 @@ func (o *shutdownOptions) Run(ctx context.Context, _ []string) error {
 	if _, err := o.open(); err != nil {
 		return err
 	}
-	if err := o.checkShutdownNamespace(ctx); err != nil {
+	if err := o.checkNamespace(ctx); err != nil {
 		return err
 	}
-	if !o.yes && !confirmed(o.IOStreams, o.shutdownQuestion()) {
+	if !o.yes && !o.confirmed() {
 		return errors.New("nothing was changed, and the guard is not shut down")
 	}
 	// An interrupt must not leave the cluster unguarded.
@@ -60,7 +65,7 @@ func (o *shutdownOptions) Run(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	r, err := o.shutDown(ctx, o.timeout)
+	r, err := o.shutDown(ctx)
 	if err != nil && replicas > 0 {
 		err = o.startAgain(context.WithoutCancel(ctx), replicas, err)
 	}
@@ -70,8 +75,8 @@ func (o *shutdownOptions) Run(ctx context.Context, _ []string) error {
 	return errors.Join(o.output.print(r), err)
 }
 
-// checkShutdownNamespace goes by -n alone: the kubeconfig's namespace says nothing of what the user means.
-func (o *shutdownOptions) checkShutdownNamespace(ctx context.Context) error {
+// checkNamespace goes by -n alone: the kubeconfig's namespace says nothing of what the user means.
+func (o *shutdownOptions) checkNamespace(ctx context.Context) error {
 	own := o.client.GuardNamespace(ctx)
 	// In the wrong namespace it would find no controller to stop, and that one would hold again.
 	if bound := o.client.BoundNamespace(ctx); bound != "" && bound != own {
@@ -84,35 +89,42 @@ func (o *shutdownOptions) checkShutdownNamespace(ctx context.Context) error {
 	return nil
 }
 
-func (o *shutdownOptions) shutdownQuestion() string {
+// confirmed asks a person at a terminal. With no terminal there is nobody to ask, and it is a yes.
+func (o *shutdownOptions) confirmed() bool {
+	if !printers.IsTerminal(o.In) {
+		return true
+	}
 	where := "this cluster"
 	if restConfig, err := o.kube.ToRESTConfig(); err == nil {
 		where = "the cluster at " + restConfig.Host
 	}
-	return "This stops Revision Guard in every namespace of " + where + ", and releases all that it holds.\n" +
-		"Storms can start again, and a revision that was rolled back can take its traffic again.\nShut it down?"
+	fmt.Fprint(o.ErrOut, "This stops Revision Guard in every namespace of "+where+", and releases all that it holds.\n"+
+		"Storms can start again, and a revision that was rolled back can take its traffic again.\nShut it down? [y/N] ")
+	answer, err := bufio.NewReader(o.In).ReadString('\n')
+	return err == nil && slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
 
 // shutDown needs nothing of the ConfigMap, which a GitOps tool would put back.
-func (o *shutdownOptions) shutDown(ctx context.Context, timeout time.Duration) (releaseReport, error) {
+func (o *shutdownOptions) shutDown(ctx context.Context) (view.Release, error) {
 	if err := o.client.ScaleController(ctx, 0); err != nil {
-		return releaseReport{}, err
+		return view.Release{}, err
 	}
-	waiting, cancel := context.WithTimeout(ctx, timeout)
+	waiting, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 	if err := o.client.AwaitControllerEnd(waiting); err != nil {
-		return releaseReport{}, err
+		return view.Release{}, err
 	}
 
-	r, err := (&releaseOptions{env: o.env, all: true, force: true, everywhere: true, timeout: timeout}).release(ctx, nil)
+	everything := releaseOptions{env: o.env, ReleaseOptions: cluster.ReleaseOptions{Timeout: o.timeout}, all: true, force: true, selection: selection{everywhere: true}}
+	r, err := everything.release(ctx, nil)
 	if cluster.IsNoKnative(err) {
 		// A gate can outlast Knative.
-		r.OtherGates, err = o.client.OpenAllGates(ctx, metav1.NamespaceAll)
+		r.OtherGates, err = o.client.OpenAllGates(ctx, metav1.NamespaceAll, nil, everything.ReleaseOptions)
 	}
 	if err != nil {
 		return r, err
 	}
-	if err := errors.Join(r.err(), o.client.StaysDown(ctx)); err != nil {
+	if err := errors.Join(r.Err(), o.client.StaysDown(ctx)); err != nil {
 		return r, err
 	}
 	o.client.DeleteLease(ctx)

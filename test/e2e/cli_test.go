@@ -50,6 +50,7 @@ func TestPluginTellsOfAStormWhosePodsAreGone(t *testing.T) {
 
 	plugin(t, s, "why", "nosuch").failsInOneLine(`no revision or service named "nosuch"`)
 	plugin(t, s, "release", "model").failsInOneLine("is a service", "release model-00001")
+	plugin(t, s, "release", "model-00001", "--dry-run").prints("is stopped, and would be released")
 	service.Heal()
 	plugin(t, s, "release", "model-00001").prints("was stopped, and is released")
 	rev.WaitReady()
@@ -322,8 +323,10 @@ func TestPluginForcesAReleaseWithNoController(t *testing.T) {
 	})
 	plugin(t, s.Scenario, "why", "plain").prints("release plain-00001 -n " + s.Namespace + " --force")
 	plugin(t, s.Scenario, "release", "plain-00001").failsInOneLine("no Revision Guard controller", "--force")
+	plugin(t, s.Scenario, "release", "--all", "-A", "--force", "--dry-run=server").prints("plain-00001 is stopped, and would be released", "recovered-00001 is not held")
+	plugin(t, s.Scenario, "release", "-l", "serving.knative.dev/service=classed", "--force").prints("classed-00001 was stopped, and is released").omits("plain-00001")
 	plugin(t, s.Scenario, "release", "--all", "-A", "--force").prints(
-		"plain-00001 was stopped, and is released", "classed-00001 was stopped, and is released", "recovered-00001 was not held", "capped-00001 was capped")
+		"plain-00001 was stopped, and is released", "recovered-00001 was not held", "capped-00001 was capped")
 	capped.WaitReadyPods(3)
 
 	for _, rev := range revisions {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
@@ -35,9 +37,9 @@ func (c *Client) Marked(o hold.Objects) bool {
 }
 
 // Force does the controller's part of a release, and leaves only the history: with no controller,
-// nobody would keep a verdict or a condition true. Each revision may take up to timeout. One that
+// nobody would keep a verdict or a condition true. Each revision may take the timeout. One that
 // Knative has given up on is tried again only if the user has named it.
-func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, timeout time.Duration) []Outcome {
+func (c *Client) Force(ctx context.Context, objects []hold.Objects, options ReleaseOptions) []Outcome {
 	outcomes := make([]Outcome, len(objects))
 	unsettled := make([]bool, len(objects))
 	for i, o := range objects {
@@ -50,7 +52,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, 
 			if !unsettled[i] {
 				return
 			}
-			wrote, err := c.handBack(ctx, objects[i], unfinished, named, timeout)
+			wrote, err := c.handBack(ctx, objects[i], unfinished, options)
 			switch unsettled[i] = wrote && err == nil && round < maxRounds; {
 			case err != nil:
 				outcomes[i].fail(err)
@@ -62,7 +64,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, 
 				outcomes[i].Result = Cleaned
 			}
 		})
-		if !slices.Contains(unsettled, true) {
+		if options.DryRun || !slices.Contains(unsettled, true) {
 			return outcomes
 		}
 		if controller == Running {
@@ -74,32 +76,36 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, named bool, 
 }
 
 // handBack tries until its writes rest on objects that were current.
-func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, named bool, timeout time.Duration) (wrote bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, options ReleaseOptions) (wrote bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	for delay := pollInterval / 10; ; delay = min(2*delay, settleTime) {
+	var setback error
+	backoff := wait.Backoff{Duration: pollInterval / 10, Factor: 2, Steps: math.MaxInt, Cap: settleTime}
+	err = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (done bool, err error) {
 		if o, err = c.Refresh(ctx, o); err != nil {
-			return wrote, err
+			return false, err
 		}
 		pods := c.pods(ctx, selectOne(o.Revision))[podOwner{o.Revision.Namespace, o.Revision.UID}]
 		if !unfinished(o) && !slices.ContainsFunc(pods, func(p diagnosis.Pod) bool { return p.Gated() && !p.Deleting }) {
-			return wrote, nil
+			return true, nil
 		}
-		err = c.erase(ctx, &o, pods, named)
-		wrote = true
-		switch {
-		case apierrs.IsInternalError(err):
-			return wrote, fmt.Errorf("%w; %s", err, checkWebhook)
+		if wrote = true; options.DryRun {
+			return true, nil
+		}
 		// A hold's writes have a short deadline of their own, which a busy cluster can miss.
-		case !errors.Is(err, hold.ErrStale) && !errors.Is(err, context.DeadlineExceeded):
-			return wrote, err
+		if err = c.erase(ctx, &o, pods, options.Named); errors.Is(err, hold.ErrStale) || errors.Is(err, context.DeadlineExceeded) {
+			setback = err
+			return false, nil
 		}
-		select {
-		case <-ctx.Done():
-			return wrote, fmt.Errorf("gave up after %s: %v; %s", timeout, err, checkWebhook) //nolint:errorlint // A NotFound within is not the Revision's.
-		case <-time.After(delay):
-		}
+		return true, err
+	})
+	switch {
+	case apierrs.IsInternalError(err):
+		return wrote, fmt.Errorf("%w; %s", err, checkWebhook)
+	case err != nil && ctx.Err() != nil && setback != nil:
+		return wrote, fmt.Errorf("gave up after %s: %v; %s", options.Timeout, setback, checkWebhook) //nolint:errorlint // A NotFound within is not the Revision's.
 	}
+	return wrote, err
 }
 
 // erase makes the writes of a controller in the mode disabled that is asked for a release.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
@@ -17,8 +18,9 @@ import (
 )
 
 // OpenAllGates lets go of every pod that waits at the guard's gate, whatever its labels and its owner
-// have become. It returns how many there were.
-func (c *Client) OpenAllGates(ctx context.Context, namespace string) (int, error) {
+// have become. It returns how many there were, which in a dry run leaves out those of the revisions
+// that would have been released before.
+func (c *Client) OpenAllGates(ctx context.Context, namespace string, released []hold.Objects, options ReleaseOptions) (int, error) {
 	var gated []*corev1.Pod
 	unplaced := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", "").String()}
 	err := each(ctx, c.Kube.CoreV1().Pods(namespace).List, unplaced, func(pod *corev1.Pod) {
@@ -28,6 +30,11 @@ func (c *Client) OpenAllGates(ctx context.Context, namespace string) (int, error
 	})
 	if err != nil {
 		return 0, failed("list pods "+In(namespace), err)
+	}
+	if options.DryRun {
+		return len(slices.DeleteFunc(gated, func(pod *corev1.Pod) bool {
+			return slices.ContainsFunc(released, func(o hold.Objects) bool { return pod.Labels[serving.RevisionUID] == string(o.Revision.UID) })
+		})), nil
 	}
 	errs := make([]error, len(gated))
 	inParallel(len(gated), func(i int) {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
@@ -28,7 +27,7 @@ type NodeOutcome struct {
 }
 
 // LiftAll takes the guard's taint and record off every node.
-func (c *Client) LiftAll(ctx context.Context, timeout time.Duration) ([]NodeOutcome, error) {
+func (c *Client) LiftAll(ctx context.Context, options ReleaseOptions) ([]NodeOutcome, error) {
 	var marked []*corev1.Node
 	err := each(ctx, c.Kube.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
 		if inspected := quarantine.Inspect(node); inspected.Marked() {
@@ -41,18 +40,18 @@ func (c *Client) LiftAll(ctx context.Context, timeout time.Duration) ([]NodeOutc
 		return nil, failed("list Nodes", err)
 	}
 	outcomes := make([]NodeOutcome, len(marked))
-	inParallel(len(marked), func(i int) { outcomes[i] = c.lift(ctx, marked[i].Name, marked[i], timeout) })
+	inParallel(len(marked), func(i int) { outcomes[i] = c.lift(ctx, marked[i].Name, marked[i], options) })
 	return outcomes, nil
 }
 
 // Lift takes the guard's taint and record off one node. It needs no controller.
-func (c *Client) Lift(ctx context.Context, name string, timeout time.Duration) NodeOutcome {
-	return c.lift(ctx, name, nil, timeout)
+func (c *Client) Lift(ctx context.Context, name string, options ReleaseOptions) NodeOutcome {
+	return c.lift(ctx, name, nil, options)
 }
 
 // lift reads the node unless it is given.
-func (c *Client) lift(ctx context.Context, name string, node *corev1.Node, timeout time.Duration) NodeOutcome {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (c *Client) lift(ctx context.Context, name string, node *corev1.Node, options ReleaseOptions) NodeOutcome {
+	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
 	outcome := NodeOutcome{Name: name, Result: NotQuarantined}
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
@@ -68,6 +67,9 @@ func (c *Client) lift(ctx context.Context, name string, node *corev1.Node, timeo
 		}
 		if outcome.Result = Cleaned; inspected.Tainted() {
 			outcome.Result = Lifted
+		}
+		if options.DryRun {
+			return nil
 		}
 		patch, err := inspected.Patch(nil)
 		if err == nil {

@@ -1,19 +1,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/apis/guard/v1alpha1"
+	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/health"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
@@ -24,6 +26,15 @@ const (
 	// workers is how many requests are made at once.
 	workers = 16
 )
+
+// ReleaseOptions say how to release.
+type ReleaseOptions struct {
+	// Named is true if the user has named the revisions.
+	Named bool
+	// DryRun gives the results that a release would have, and writes nothing.
+	DryRun  bool
+	Timeout time.Duration
+}
 
 // Result is what became of a release.
 type Result string
@@ -72,6 +83,12 @@ func (c *Client) Releasable(o hold.Objects) bool {
 	return c.Held(o) || stored.Unpaced || len(stored.Avoiding) > 0 || !o.GivenUpAt().IsZero()
 }
 
+// HeldBecauseOf leaves out a rollback: whoever mends a node has not asked to undo one.
+func (c *Client) HeldBecauseOf(o hold.Objects, node string) bool {
+	record := c.stored(o).Hold
+	return diagnosis.HeldBecauseOf(record, node) && !record.RollingBack()
+}
+
 // stored is what the guard has stored of a revision, in this release's way or an earlier one's.
 func (c *Client) stored(o hold.Objects) v1alpha1.Status {
 	return o.Snapshot(config.Defaults(), c.Now()).Stored
@@ -82,34 +99,36 @@ func (c *Client) holdState(o hold.Objects) guard.State {
 }
 
 // Release asks the controller to release each revision, and waits for it to do so.
-func (c *Client) Release(ctx context.Context, objects []hold.Objects, timeout time.Duration) []Outcome {
+func (c *Client) Release(ctx context.Context, objects []hold.Objects, options ReleaseOptions) []Outcome {
 	outcomes := make([]Outcome, len(objects))
 	inParallel(len(objects), func(i int) {
 		if outcomes[i] = c.outcomeFor(objects[i]); !c.Releasable(objects[i]) {
 			outcomes[i].Result = NotHeld
+		} else if options.DryRun {
+			outcomes[i].Result = Released
 		} else if err := c.ask(ctx, objects[i]); err != nil {
 			outcomes[i].fail(err)
 		}
 	})
 
-	for deadline := time.Now().Add(timeout); ; time.Sleep(pollInterval) {
-		late := time.Now().After(deadline)
-		inParallel(len(objects), func(i int) {
-			if outcomes[i].Result != "" {
-				return
-			}
-			result, err := c.progress(ctx, objects[i])
-			switch outcomes[i].Result = result; {
-			case err != nil && (late || apierrs.IsNotFound(err)):
-				outcomes[i].fail(err)
-			case result == "" && late:
-				outcomes[i].fail(fmt.Errorf("the controller has not released it after %s; the request stands, and --force needs no controller", timeout))
-			}
-		})
-		if !slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Result == "" }) {
-			return outcomes
+	waiting, cancel := context.WithTimeout(ctx, options.Timeout)
+	defer cancel()
+	inParallel(len(objects), func(i int) {
+		outcome := &outcomes[i]
+		if outcome.Result != "" {
+			return
 		}
-	}
+		// Each gets one read, however late, and a read that fails is tried again.
+		var lastErr error
+		_ = wait.PollUntilContextCancel(waiting, pollInterval, true, func(context.Context) (bool, error) {
+			outcome.Result, lastErr = c.progress(ctx, objects[i])
+			return outcome.Result != "" || apierrs.IsNotFound(lastErr), nil
+		})
+		if outcome.Result == "" {
+			outcome.fail(cmp.Or(lastErr, fmt.Errorf("the controller has not released it after %s; the request stands, and --force needs no controller", options.Timeout)))
+		}
+	})
+	return outcomes
 }
 
 // ask makes the request. Before Knative 1.21 the annotation restarts a revision's pods, so where
