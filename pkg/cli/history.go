@@ -2,13 +2,11 @@ package cli
 
 import (
 	"context"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
-	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/diagnosis"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 	"revisionguard.dev/revision-guard/pkg/internal/config"
@@ -53,25 +51,11 @@ func (o *historyOptions) Run(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	o.noteGaps(r.Revisions)
+	disabled := slices.DeleteFunc(slices.Clone(r.Revisions), func(rev diagnosis.Revision) bool {
+		return rev.Deleted || rev.Snapshot.Settings.Mode != config.Disabled
+	})
+	if len(disabled) > 0 {
+		o.client.Note("the guard is disabled for %s, and adds nothing to the history there", view.Count(len(disabled), "revision"))
+	}
 	return o.output.print(view.NewHistory(r, len(names) > 0, o.since.kept(o.client), o.now()))
-}
-
-// noteGaps warns of what the histories lack.
-func (o *historyOptions) noteGaps(revisions []diagnosis.Revision) {
-	disabled := 0
-	for i := range revisions {
-		rev := &revisions[i]
-		if rev.Snapshot.Settings.Mode == config.Disabled && !rev.Deleted {
-			disabled++
-		}
-		for _, w := range rev.Snapshot.Warnings {
-			if strings.HasPrefix(w.Message, guard.HistoryAnnotation) {
-				o.client.Note("%s %s: %s", rev.Revision.Name, cluster.In(rev.Revision.Namespace), w.Message)
-			}
-		}
-	}
-	if disabled > 0 {
-		o.client.Note("the guard is disabled for %s, and adds nothing to the history there", view.Count(disabled, "revision"))
-	}
 }

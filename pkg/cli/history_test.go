@@ -82,7 +82,8 @@ func TestHistoryWithNoControllerCountsEachFailureOnce(t *testing.T) {
 			t.Errorf("%s has %+v, want the stored 40 and the pod that failed since", name, got.Timeline)
 		}
 	}
-	w.run("history").ok("disabled for 1 revision", "later-1 in namespace demo: revisionguard.dev/history is ignored: it is of version 99")
+	w.run("history").ok("disabled for 1 revision")
+	w.run("why", "later").ok("revisionguard.dev/history is ignored: it is of version 99")
 }
 
 func TestACrashLoopHasEachExitOnce(t *testing.T) {

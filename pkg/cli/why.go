@@ -11,7 +11,6 @@ import (
 
 	"revisionguard.dev/revision-guard/pkg/cli/internal/cluster"
 	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
-	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
 type whyOptions struct {
@@ -64,11 +63,6 @@ func (o *whyOptions) Run(ctx context.Context, names []string) error {
 	why := view.NewWhy(r.Guard, o.name, o.now())
 	for i := range r.Revisions {
 		rev := &r.Revisions[i]
-		if !rev.Published && rev.Cause == failure.NodesCordoned {
-			if cordoned := o.client.Cordoned(ctx); len(cordoned) > 0 {
-				rev.Fix += ". " + failure.CordonedNodes(cordoned)
-			}
-		}
 		var misplaced []string
 		if rev.Named {
 			misplaced = o.client.Misplaced(ctx, q.Namespace, rev.Revision.Labels[serving.ServiceLabelKey])

@@ -35,17 +35,6 @@ func (c *Client) Nodes(ctx context.Context) map[string]diagnosis.NodeStatus {
 	return statuses
 }
 
-// Cordoned names the cordoned nodes.
-func (c *Client) Cordoned(ctx context.Context) (names []string) {
-	for name, status := range c.Nodes(ctx) {
-		if status.Cordoned {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
 // ReadyPods counts those of revisions, by node.
 func (c *Client) ReadyPods(ctx context.Context, namespace string) map[string]int {
 	counts := map[string]int{}

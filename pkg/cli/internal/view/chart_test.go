@@ -1,6 +1,7 @@
 package view
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -20,5 +21,14 @@ func TestAChartLosesNoFailure(t *testing.T) {
 	}
 	if total != 103 || counts[10] != 1 || counts[15] != 0 || counts[20] != 1 {
 		t.Errorf("Got %v", counts)
+	}
+}
+
+func TestBarsShowTheSmallestValueAndFillAtThePeak(t *testing.T) {
+	if got, want := bars([]int64{0, 1, 500, 750, 1000}, 1000, 2), []string{"   ▄█", "·▁███"}; !slices.Equal(got, want) {
+		t.Errorf("Got %q, want %q", got, want)
+	}
+	if got := bars([]int64{0, 0}, 0, 1); got[0] != "··" {
+		t.Errorf("Got %q for nothing at all", got)
 	}
 }
