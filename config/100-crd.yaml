@@ -112,9 +112,30 @@ spec:
                       format: int32
                       type: integer
                     detail:
-                      description: Detail is a short fact about the last failure,
-                        such as the limit that was hit.
+                      description: |-
+                        Detail is a short line about the last failure, such as the limit that was hit. It is for people,
+                        and its wording may change.
                       type: string
+                    facts:
+                      description: Facts are the parts of the detail that the fix
+                        depends on. Earlier releases stored none.
+                      properties:
+                        container:
+                          description: Container is the container that failed.
+                          type: string
+                        limit:
+                          description: Limit is the quantity that was exceeded, such
+                            as 2Mi.
+                          type: string
+                        resource:
+                          description: Resource is the one that the node lacked, such
+                            as memory.
+                          type: string
+                        volume:
+                          description: Volume is the emptyDir volume that outgrew
+                            its limit, or the image volume that cannot be pulled.
+                          type: string
+                      type: object
                     first:
                       description: First is the time of the first of them.
                       format: date-time
@@ -299,9 +320,30 @@ spec:
                           format: int32
                           type: integer
                         detail:
-                          description: Detail is a short fact about the last failure,
-                            such as the limit that was hit.
+                          description: |-
+                            Detail is a short line about the last failure, such as the limit that was hit. It is for people,
+                            and its wording may change.
                           type: string
+                        facts:
+                          description: Facts are the parts of the detail that the
+                            fix depends on. Earlier releases stored none.
+                          properties:
+                            container:
+                              description: Container is the container that failed.
+                              type: string
+                            limit:
+                              description: Limit is the quantity that was exceeded,
+                                such as 2Mi.
+                              type: string
+                            resource:
+                              description: Resource is the one that the node lacked,
+                                such as memory.
+                              type: string
+                            volume:
+                              description: Volume is the emptyDir volume that outgrew
+                                its limit, or the image volume that cannot be pulled.
+                              type: string
+                          type: object
                         first:
                           description: First is the time of the first of them.
                           format: date-time
@@ -362,9 +404,30 @@ spec:
                           format: int32
                           type: integer
                         detail:
-                          description: Detail is a short fact about the last failure,
-                            such as the limit that was hit.
+                          description: |-
+                            Detail is a short line about the last failure, such as the limit that was hit. It is for people,
+                            and its wording may change.
                           type: string
+                        facts:
+                          description: Facts are the parts of the detail that the
+                            fix depends on. Earlier releases stored none.
+                          properties:
+                            container:
+                              description: Container is the container that failed.
+                              type: string
+                            limit:
+                              description: Limit is the quantity that was exceeded,
+                                such as 2Mi.
+                              type: string
+                            resource:
+                              description: Resource is the one that the node lacked,
+                                such as memory.
+                              type: string
+                            volume:
+                              description: Volume is the emptyDir volume that outgrew
+                                its limit, or the image volume that cannot be pulled.
+                              type: string
+                          type: object
                         first:
                           description: First is the time of the first of them.
                           format: date-time

@@ -80,5 +80,6 @@ func ParseHistory(text string, revision types.UID) (History, error) {
 		slices.ContainsFunc(h.Actions, func(a Action) bool { return a.Count < 1 || a.Time.After(h.CountedUntil) }):
 		return History{}, errors.New("one of its entries has no count, or times that cannot be")
 	}
+	sanitizeFacts(h.Failures)
 	return h, nil
 }

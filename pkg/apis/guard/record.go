@@ -138,6 +138,7 @@ func ParseRecord(text string, revision types.UID) (*Record, error) {
 	if err := r.validate(); err != nil {
 		return nil, err
 	}
+	sanitizeFacts(r.Causes)
 	return &r, nil
 }
 
@@ -166,29 +167,4 @@ func (r *Record) validate() error {
 		return errors.New("one of its times is out of range")
 	}
 	return nil
-}
-
-// Tally counts a revision's failures of one cause on one node.
-type Tally struct {
-	// Cause is the way in which the pods failed, such as OutOfCPU.
-	Cause Cause `json:"cause"`
-	// Variant names a case of the cause that has its own blame or fix. It may be empty, and a reader
-	// that does not know it goes by the cause.
-	Variant string `json:"variant,omitempty"`
-	// Node is empty for pods with no node, and for several nodes counted together.
-	Node string `json:"node,omitempty"`
-	// Count is in pods or, for a cause that restarts a container, in container exits.
-	Count int32 `json:"count"`
-	// First is the time of the first of them.
-	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:Format=date-time
-	First time.Time `json:"first"`
-	// Last is the time of the last of them.
-	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:Format=date-time
-	Last time.Time `json:"last"`
-	// Detail is a short fact about the last failure, such as the limit that was hit.
-	Detail string `json:"detail,omitempty"`
 }

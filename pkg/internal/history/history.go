@@ -57,7 +57,7 @@ func Compact(h guard.History) guard.History {
 	for len(h.Failures) > maxTallies {
 		h.Failures = mergeClosest(h.Failures)
 	}
-	// A cause's detail is kept once, for its latest failure.
+	// A cause's detail and facts are kept once, for its latest failure.
 	latest := map[guard.Cause]time.Time{}
 	for _, t := range h.Failures {
 		if t.Last.After(latest[t.Cause]) {
@@ -68,7 +68,7 @@ func Compact(h guard.History) guard.History {
 		if t.Last.Equal(latest[t.Cause]) {
 			delete(latest, t.Cause)
 		} else {
-			h.Failures[i].Detail = ""
+			h.Failures[i].Detail, h.Failures[i].Facts = "", guard.Facts{}
 		}
 	}
 	return h

@@ -22,10 +22,12 @@ func tally(node string, count int32, first, last int) guard.Tally {
 
 func TestADayOfStormsStaysReadableAndLosesNoCount(t *testing.T) {
 	causes, detail := failure.Causes(), strings.Repeat("x", failure.MaxDetail)
+	name := strings.Repeat("x", 63)
 	h := guard.History{Version: guard.HistoryVersion}
 	for i := range 24 * 60 {
 		news := tally(fmt.Sprintf("%0253d", i%100), 7, i, i)
 		news.Cause, news.Detail = causes[i%len(causes)], detail
+		news.Facts = guard.Facts{Container: name, Volume: name, Resource: name, Limit: name}
 		h.Failures = append(h.Failures, news)
 		h.Actions = append(h.Actions, guard.Action{Time: minute(i), Reason: []string{"Stopped", "Retrying"}[i%2], Count: 1, Detail: detail})
 		h.CountedUntil = minute(i)
