@@ -1,6 +1,7 @@
 package failure
 
 import (
+	"slices"
 	"strings"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -93,7 +94,7 @@ var table = []row{{
 	hint:    "Read the kubelet's log on {node} and check its device plugins, CPU and topology policies, labels and taints, or whether it is stuck in a shutdown. Cordon it meanwhile",
 }, {
 	cause: PodSpecRejected, kind: Permanent, blame: BlameWorkload, effect: Ends,
-	meaning: "The pod asks for something that the kubelet does not allow: `SysctlForbidden`, `AppArmor`, `PodOSNotSupported`, or a feature that it lacks, as with `PodFeatureUnsupported`. An older kubelet keeps a pod Pending for `AppArmor`, and that is only shown.",
+	meaning: "The pod asks for something that the kubelet does not allow: `SysctlForbidden`, `AppArmor`, `PodOSNotSupported`, or a feature that it lacks, as with `PodFeatureUnsupported`.",
 	fact:    "{pods were} rejected for a setting that the kubelet does not allow{detail}",
 	hint:    "Remove the sysctl, AppArmor profile, OS or feature that the kubelet refuses and redeploy, or select nodes that allow it",
 }, {
@@ -174,7 +175,7 @@ var table = []row{{
 }, {
 	cause: SandboxFailed, kind: Transient, blame: BlameNode, effect: Blocks,
 	meaning: "The pod's Events say that the node cannot give it a sandbox or a network, or that its sandbox keeps dying, which restarts its containers.",
-	fact:    "{no sandbox}{on nodes}{detail}",
+	fact:    "{pods} cannot get a sandbox{on nodes}{detail}",
 	hint:    "Check the container runtime and the network plugin (CNI) on {node}, and cordon the node if that lasts",
 }, {
 	cause: NeverReady, kind: Transient, blame: BlameWorkload, effect: Blocks,
@@ -188,24 +189,18 @@ var table = []row{{
 	hint:    "If the program has hung, give it a livenessProbe, so that the kubelet restarts it. Otherwise check what its readinessProbe depends on, and read the probe's last error{with events}",
 }}
 
-// position finds a cause's row.
-var position = func() map[guard.Cause]int {
-	index := make(map[guard.Cause]int, len(table))
-	for i := range table {
-		index[table[i].cause] = i
-	}
-	return index
-}()
-
-// positionOf takes a cause that it does not know, as from a newer release's record, for PodFailed.
+// positionOf finds a cause's row, or returns -1.
 func positionOf(c guard.Cause) int {
-	if i, ok := position[c]; ok {
-		return i
-	}
-	return position[PodFailed]
+	return slices.IndexFunc(table, func(r row) bool { return r.cause == c })
 }
 
-func rowOf(c guard.Cause) *row { return &table[positionOf(c)] }
+// rowOf takes a cause that it does not know, as from a newer release's record, for PodFailed.
+func rowOf(c guard.Cause) *row {
+	if i := positionOf(c); i >= 0 {
+		return &table[i]
+	}
+	return rowOf(PodFailed)
+}
 
 // Causes lists every cause, in the order of docs/causes.md.
 func Causes() []guard.Cause {
@@ -218,9 +213,8 @@ func Causes() []guard.Cause {
 
 // ParseCause finds a cause by its name, in any letter case.
 func ParseCause(s string) (guard.Cause, bool) {
-	s = strings.TrimSpace(s)
 	for i := range table {
-		if strings.EqualFold(s, string(table[i].cause)) {
+		if strings.EqualFold(strings.TrimSpace(s), string(table[i].cause)) {
 			return table[i].cause, true
 		}
 	}
@@ -228,10 +222,7 @@ func ParseCause(s string) (guard.Cause, bool) {
 }
 
 // Known reports whether c is exactly the name of a cause.
-func Known(c guard.Cause) bool {
-	_, ok := position[c]
-	return ok
-}
+func Known(c guard.Cause) bool { return positionOf(c) >= 0 }
 
 // KindOf returns a cause's default kind.
 func KindOf(c guard.Cause) Kind { return rowOf(c).kind }
@@ -239,11 +230,16 @@ func KindOf(c guard.Cause) Kind { return rowOf(c).kind }
 // EffectOf returns a cause's usual effect. A single Failure of any cause may be Blocks.
 func EffectOf(c guard.Cause) Effect { return rowOf(c).effect }
 
+// EffectOfTally is EffectOf, but for the one variant that has its own.
+func EffectOfTally(t guard.Tally) Effect {
+	if t.Variant == sandboxChanged {
+		return Restarts
+	}
+	return EffectOf(t.Cause)
+}
+
 // Rejection reports whether a cause is a node's refusal to admit a pod, which says nothing of the
 // pods that it has admitted.
 func Rejection(c guard.Cause) bool {
 	return rowOf(c).blame == BlameNode && EffectOf(c) == Ends && c != NodePressureEvicted
 }
-
-// Vague reports whether a pod's Events could make the cause more precise: see Refine.
-func Vague(c guard.Cause) bool { return Known(c) && rowOf(c).vague }

@@ -48,7 +48,7 @@ func TestCauseNames(t *testing.T) {
 	if got, ok := ParseCause("OutOf"); ok {
 		t.Errorf("ParseCause() took part of a name for %s", got)
 	}
-	if !Known(OutOfCPU) || Known("OutOfcpu") || Vague("OutOfcpu") {
+	if !Known(OutOfCPU) || Known("OutOfcpu") || (Failure{Cause: "OutOfcpu"}).Vague() {
 		t.Error("a name is known only in its exact spelling")
 	}
 }
@@ -87,7 +87,7 @@ func causeList() string {
 		fmt.Fprintf(&list, "\n## %s\n", headings[effect])
 		for _, r := range table {
 			if r.effect == effect {
-				fmt.Fprintf(&list, "\n### %s\n\n%s\n\n**What to do.** %s.\n", r.cause, r.meaning, Hint([]guard.Tally{{Cause: r.cause, Count: 1}}, shop))
+				fmt.Fprintf(&list, "\n### %s\n\n%s\n\n**What to do.** %s.\n", r.cause, r.meaning, Hint([]guard.Tally{{Cause: r.cause, Count: 1, Facts: exampleFacts(app)}}, shop))
 				listVariants(&list, r.cause)
 			}
 		}
@@ -104,20 +104,24 @@ func listVariants(list *strings.Builder, cause guard.Cause) {
 		list.WriteString("\n| Variant | Evidence | Blame | What to do |\n|---|---|---|---|\n")
 	}
 	for _, v := range variants[cause] {
-		signs := []string{code(v.words), around("container ", code(v.containers), ""), around("exit code ", code(v.codes), "")}
+		signs := []string{code(v.words), around("reason ", code(v.reasons), ""), around("container ", code(v.containers), ""), around("exit code ", code(v.codes), "")}
 		if v.test != nil {
 			signs = append(signs, v.test.meaning)
 		}
 		signs = slices.DeleteFunc(signs, func(sign string) bool { return sign == "" })
-		example := ""
+		example := app
 		if v.test == inInjected {
 			example = "istio-proxy"
 		} else if v.containers != nil {
 			example = v.containers[0]
 		}
-		hint := Hint([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1, Detail: containerDetail(example)}}, shop)
+		hint := Hint([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1, Facts: exampleFacts(example)}}, shop)
 		fmt.Fprintf(list, "| %s | %s | %s | %s |\n", v.name, strings.Join(signs, "; and "), v.blame, escaped(hint))
 	}
+}
+
+func exampleFacts(container string) guard.Facts {
+	return guard.Facts{Container: container, Limit: "1Gi"}
 }
 
 func code[T string | int32](items []T) string {

@@ -1,13 +1,9 @@
 package failure
 
 import (
-	"regexp"
-
+	"k8s.io/apimachinery/pkg/util/validation"
 	"knative.dev/serving/pkg/apis/serving"
 )
-
-// plainName is one that a shell takes as a single word, and kubectl not as a flag.
-var plainName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,252}$`)
 
 // Pods says which pods a hint is about, so that its commands run as they stand. Where too little is
 // known, the hint has no command.
@@ -21,7 +17,7 @@ type Pods struct {
 
 // pasteable drops a name that is not one: it can come from a file, and goes to a shell.
 func pasteable(name string) string {
-	if plainName.MatchString(name) {
+	if len(validation.IsDNS1123Subdomain(name)) == 0 {
 		return name
 	}
 	return ""
@@ -61,6 +57,7 @@ func (p Pods) WithEvents() string {
 	return " with: kubectl get events" + p.inNamespace() + around(" --field-selector involvedObject.name=", pasteable(p.Name), "")
 }
 
-func (p Pods) withConditions() string {
-	return around(" with: kubectl describe revision ", pasteable(p.Revision), p.inNamespace())
+// withDescribe ends a sentence with the command that describes the object of a kind that has the revision's name.
+func (p Pods) withDescribe(kind string) string {
+	return around(" with: kubectl describe "+kind+" ", pasteable(p.Revision), p.inNamespace())
 }

@@ -10,18 +10,20 @@ import (
 
 func TestEveryCommandInAHintRunsAsItStands(t *testing.T) {
 	const selection = `(?:shop-abcde|-l serving.knative.dev/revision=shop-00001) -n retail`
-	whole := regexp.MustCompile(`^(?:logs ` + selection + ` -c app --previous(?: --tail=50 --ignore-errors)?|describe pod ` + selection +
-		`|get events -n retail(?: --field-selector involvedObject.name=shop-abcde)?|describe revision shop-00001 -n retail` +
+	whole := regexp.MustCompile(`^(?:logs ` + selection + ` (?:-c app|--all-containers) --previous(?: --tail=50 --ignore-errors)?|describe pod ` + selection +
+		`|get events -n retail(?: --field-selector involvedObject.name=shop-abcde)?|describe revision(?:health)? shop-00001 -n retail` +
 		`|describe pvc -n retail|describe nodes|get nodes --field-selector spec.unschedulable=true)$`)
 	one := Pods{Namespace: "retail", Revision: "shop-00001", Name: "shop-abcde"}
 	gone := one
 	gone.Gone = true
 	for _, cause := range Causes() {
-		for _, v := range append([]variant{{}}, variants[cause]...) {
+		for _, v := range append([]variant{{}, {name: seeMessage}}, variants[cause]...) {
 			for _, pods := range []Pods{shop, shopGone, one, gone} {
-				hint := Hint([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1, Detail: "container app"}}, pods)
-				if _, command, ok := strings.Cut(hint, "kubectl "); ok && !whole.MatchString(command) {
-					t.Errorf("%s %s: kubectl %s", cause, v.name, command)
+				for _, known := range []guard.Facts{{Container: "app"}, {}, {Container: "app; reboot"}, {Container: "--all"}, {Container: "A/b"}} {
+					hint := Hint([]guard.Tally{{Cause: cause, Variant: v.name, Count: 1, Facts: known}}, pods)
+					if _, command, ok := strings.Cut(hint, "kubectl "); ok && !whole.MatchString(command) {
+						t.Errorf("%s %s: kubectl %s", cause, v.name, command)
+					}
 				}
 			}
 		}

@@ -5,11 +5,10 @@ import (
 	"iter"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
@@ -19,29 +18,31 @@ const (
 	reasonLost    = "ContainerStatusUnknown"
 	reasonBackOff = "CrashLoopBackOff"
 	reasonHook    = "PostStartHookError"
+	reasonConfig  = "CreateContainerConfigError"
 )
 
-// containerStatuses yields the status of each container, and whether it is an init container.
-func containerStatuses(p *corev1.Pod) iter.Seq2[*corev1.ContainerStatus, bool] {
-	return func(yield func(*corev1.ContainerStatus, bool) bool) {
-		for i := range p.Status.InitContainerStatuses {
-			if !yield(&p.Status.InitContainerStatuses[i], true) {
-				return
-			}
-		}
-		for i := range p.Status.ContainerStatuses {
-			if !yield(&p.Status.ContainerStatuses[i], false) {
-				return
-			}
-		}
-	}
-}
+var (
+	// startReasons are those of a container that never ran. The two hooks are the kubelet's own, as for pinning CPUs.
+	startReasons = []string{"StartError", "ContainerCannotRun", "RunContainerError", "CreateContainerError", "PreCreateHookError", "PreStartHookError"}
+	pullReasons  = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "SignatureValidationFailed", "ImageInspectError", "RegistryUnavailable"}
+	// creatingReasons are those of a container that does not exist yet.
+	creatingReasons = []string{"ContainerCreating", "PodInitializing"}
+
+	// execError is all the output of a container whose command the kernel refused, as runc or crun words
+	// it. The runtime has reported a start by then, so the status shows a plain exit.
+	execError = regexp.MustCompile(`(?i)^(?:exec \S+|standard_init_linux\.go:\d+: exec user process caused|(?:\{"msg":")?exec container process [^:]+):? "?` +
+		`(exec format error|no such file or directory|permission denied|operation not permitted|argument list too long)[^\n]*$`)
+)
 
 // containerFailures lists each container's last exit and what blocks it, the most telling first.
 func containerFailures(p *corev1.Pod) []Failure {
 	var down, recovered []Failure
 	for status, isInit := range containerStatuses(p) {
-		exit, exited := lastExit(p, status, isInit)
+		var exit Failure
+		exited := hasFailed(p, status, isInit)
+		if exited {
+			exit = exitFailure(p, status)
+		}
 		if block, ok := blocked(p, status); ok && block.Cause != exit.Cause && (block.Cause != HookFailed || !exited) {
 			down = append(down, block)
 		}
@@ -65,59 +66,24 @@ func mostTelling(a, b Failure) int {
 	)
 }
 
-// lastExit returns a container's last exit, if that was a failure.
-func lastExit(p *corev1.Pod, status *corev1.ContainerStatus, isInit bool) (Failure, bool) {
-	exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-	backingOff := status.State.Waiting != nil && status.State.Waiting.Reason == reasonBackOff
-	if !backingOff {
-		if exit == nil && (!restartedUnseen(status) || rebooted(p, status)) {
-			return Failure{}, false
-		}
-		if exit != nil && lostByNode(exit) {
-			return Failure{}, false
-		}
-		if isInit && !isSidecar(p, status.Name) && (exit == nil || exit.ExitCode == 0 && exit.Reason != "OOMKilled") {
-			return Failure{}, false
-		}
+// hasFailed reports whether a container's last run ended in a failure of its own.
+func hasFailed(p *corev1.Pod, status *corev1.ContainerStatus, isInit bool) bool {
+	exit := lastExit(status)
+	mayComplete := isInit && ptr.Deref(containerSpec(p, status.Name).RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
+	switch {
+	case waitingReason(status) == reasonBackOff:
+		return true
+	case exit == nil:
+		return !mayComplete && status.RestartCount > 0 && status.State.Running != nil && !rebooted(p, status)
 	}
-
-	f := Failure{
-		Cause: CrashLoop, Variant: match(CrashLoop, evidence{container: status.Name}).name, Effect: Restarts, Detail: containerDetail(status.Name),
-		Container: status.Name, Exit: exitNumber(status), RestartCount: status.RestartCount,
-	}
-	// The exit itself is gone once the kubelet has collected the dead container.
-	if exit != nil {
-		f.Cause, f.Variant, f.Detail = exitCause(p, status, exit)
-		f.At = exit.FinishedAt.Time
-		if exit.StartedAt.Unix() > 0 { // A container that never started says 1970.
-			f.RunStarted = exit.StartedAt.Time
-		}
-	}
-	if spec := containerSpec(p, status.Name); spec != nil {
-		f.StartupSeconds = startupSeconds(spec)
-	}
-	if f.At.Unix() <= 0 {
-		f.At = unreadySince(p)
-		if running := status.State.Running; running != nil {
-			f.At = running.StartedAt.Time
-		}
-	}
-	if f.Exit <= 0 || status.RestartCount == 0 && exit != nil && neverRan(exit.Reason) {
-		f.Effect, f.Exit = Blocks, 0
-	}
-	return f, true
+	return !lostByNode(exit) && (!mayComplete || exit.ExitCode != 0 || exit.Reason == "OOMKilled")
 }
 
-// restartedUnseen reports whether a container runs again, with no word of how its last run ended.
-func restartedUnseen(status *corev1.ContainerStatus) bool {
-	return status.RestartCount > 0 && status.State.Running != nil && status.LastTerminationState.Terminated == nil
-}
-
-// rebooted reports whether such a restart is best put down to a runtime that lost its containers.
-// Only a container that restarts again and again, alone, and is not ready is taken to crash.
+// rebooted reports whether a restart that left no last state is best put down to a runtime that lost its
+// containers. Only a container that restarts again and again, alone, and is not ready is taken to crash.
 func rebooted(p *corev1.Pod, status *corev1.ContainerStatus) bool {
 	return status.RestartCount == 1 || status.Ready || slices.ContainsFunc(p.Status.ContainerStatuses, func(other corev1.ContainerStatus) bool {
-		return other.Name != status.Name && other.RestartCount > 0 && other.State.Terminated == nil && other.LastTerminationState.Terminated == nil
+		return other.Name != status.Name && other.RestartCount > 0 && lastExit(&other) == nil
 	})
 }
 
@@ -127,127 +93,157 @@ func lostByNode(exit *corev1.ContainerStateTerminated) bool {
 	return exit.Reason == reasonLost || exit.Reason == "Unknown" && exit.ExitCode == 255
 }
 
+func exitFailure(p *corev1.Pod, status *corev1.ContainerStatus) Failure {
+	f := Failure{
+		Effect: Restarts, Container: status.Name, Exit: exitNumber(status), RestartCount: status.RestartCount,
+		StartupSeconds: startupSeconds(containerSpec(p, status.Name)), At: unreadySince(p),
+	}
+	if running := status.State.Running; running != nil {
+		f.At = running.StartedAt.Time
+	}
+	exit := lastExit(status)
+	if f.Exit <= 0 || status.RestartCount == 0 && exit != nil && slices.Contains(startReasons, exit.Reason) {
+		f.Effect, f.Exit = Blocks, 0
+	}
+	if exit == nil {
+		// The kubelet has collected the dead container.
+		return f.as(CrashLoop, facts{container: status.Name}, evidence{})
+	}
+	// A time that the runtime does not know is 1970.
+	if exit.FinishedAt.Unix() > 0 {
+		f.At = exit.FinishedAt.Time
+	}
+	if exit.StartedAt.Unix() > 0 {
+		f.RunStarted = exit.StartedAt.Time
+	}
+	return f.as(exitCause(p, status, exit))
+}
+
 // exitNumber numbers the exit that a status shows, or returns 0 if that cannot be known.
 // restartCount numbers the newest container from 0, so the question is whether that one has exited.
 func exitNumber(status *corev1.ContainerStatus) int32 {
-	switch waiting := status.State.Waiting; {
-	case status.State.Terminated != nil:
-		return status.RestartCount + 1
-	case waiting == nil || waiting.Reason == "":
+	switch reason := waitingReason(status); {
+	case status.State.Terminated == nil && reason == "":
 		// The next container is running, or is created and about to.
 		return status.RestartCount
-	case waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing":
+	case slices.Contains(creatingReasons, reason):
 		// The kubelet found no container and copied its last status, whichever kind that was.
 		return 0
-	default:
-		// Any other reason says why the dead container has no successor yet.
-		return status.RestartCount + 1
 	}
+	return status.RestartCount + 1
 }
 
-// execError is all the output of a container whose command the kernel refused, as runc or crun words
-// it. The runtime has reported a start by then, so the status shows a plain exit.
-var execError = regexp.MustCompile(`(?i)^(?:exec \S+|standard_init_linux\.go:\d+: exec user process caused|(?:\{"msg":")?exec container process [^:]+):? "?` +
-	`(exec format error|no such file or directory|permission denied|operation not permitted|argument list too long)[^\n]*$`)
-
-func exitCause(p *corev1.Pod, status *corev1.ContainerStatus, exit *corev1.ContainerStateTerminated) (cause guard.Cause, variant, detail string) {
-	e := evidence{pod: p, container: status.Name, exit: exit, message: exit.Message}
-	cause, fact := CrashLoop, "exit code "+strconv.Itoa(int(exit.ExitCode))
-	switch refused := execError.FindStringSubmatch(strings.TrimSpace(exit.Message)); {
+func exitCause(p *corev1.Pod, status *corev1.ContainerStatus, exit *corev1.ContainerStateTerminated) (guard.Cause, facts, evidence) {
+	known, e := facts{container: status.Name}, evidence{pod: p, exit: exit, message: exit.Message}
+	switch refused := submatches(execError, strings.TrimSpace(exit.Message))[1]; {
 	case exit.Reason == "OOMKilled":
-		cause, fact = OOMKilled, memoryLimitDetail(p, status.Name)
-	case OutOfInotify(exit.Message):
-		cause, fact = InotifyExhausted, ""
-	case neverRan(exit.Reason):
-		return cannotRun(status.Name, exit.Message, quoteRuntime(exit.Message))
-	case refused != nil:
+		if limit, ok := containerSpec(p, status.Name).Resources.Limits[corev1.ResourceMemory]; ok {
+			known.limit = limit.String()
+		}
+		return OOMKilled, known, e
+	case outOfInotify(exit.Message):
+		return InotifyExhausted, known, e
+	case slices.Contains(startReasons, exit.Reason):
+		known.quote = quoteRuntime(exit.Message)
+		return ContainerCannotRun, known, e
+	case refused != "":
 		// A container could have written this, so none of it is repeated or can blame the node.
-		return cannotRun(status.Name, "exec: "+refused[1], "")
-	case status.State.Waiting != nil && status.State.Waiting.Reason == reasonHook:
-		cause, fact = HookFailed, ""
+		return ContainerCannotRun, known, evidence{message: "exec: " + refused}
+	case waitingReason(status) == reasonHook:
+		return HookFailed, known, e
 	}
-	return cause, match(cause, e).name, join(containerDetail(status.Name), fact)
-}
-
-func cannotRun(container, message, quote string) (cause guard.Cause, variant, detail string) {
-	v := match(ContainerCannotRun, evidence{container: container, message: message})
-	return ContainerCannotRun, v.name, detailOf(containerDetail(container), v.gist, quote)
-}
-
-func neverRan(reason string) bool {
-	return slices.Contains(startReasons, reason)
-}
-
-// The two hooks are the kubelet's own, as for pinning CPUs.
-var startReasons = []string{
-	"StartError", "ContainerCannotRun", "RunContainerError", "CreateContainerError", "PreCreateHookError", "PreStartHookError",
+	known.hasExitCode, known.exitCode = true, exit.ExitCode
+	return CrashLoop, known, e
 }
 
 // blocked returns what keeps a waiting container from starting.
 func blocked(p *corev1.Pod, status *corev1.ContainerStatus) (Failure, bool) {
-	waiting := status.State.Waiting
-	if waiting == nil {
+	if status.State.Waiting == nil {
 		return Failure{}, false
 	}
+	reason, message := status.State.Waiting.Reason, status.State.Waiting.Message
 	f := Failure{Effect: Blocks, At: unreadySince(p), Container: status.Name, RestartCount: status.RestartCount}
-	misconfigured := waiting.Reason == "CreateContainerConfigError"
+	known, e := facts{container: status.Name}, evidence{reason: reason, message: message}
 	switch {
-	case slices.Contains(pullReasons, waiting.Reason):
-		image, volume := pulled(p, status, waiting.Message)
-		f.Cause = ImagePullFailed
-		f.Variant, f.Detail = pullFailure(image, volume, status.Name, waiting.Reason, waiting.Message)
-		f.HidesError = waiting.Reason == "ImagePullBackOff" && essence(waiting.Message) == ""
-	case waiting.Reason == reasonHook:
+	case slices.Contains(pullReasons, reason):
+		return f.as(pullCause(pulled(p, status, message), reason, message)), true
+	case reason == reasonHook:
 		// The message quotes the hook's output.
-		f.Cause, f.Variant, f.Detail = HookFailed, match(HookFailed, evidence{container: status.Name}).name, containerDetail(status.Name)
-	case OutOfInotify(waiting.Message):
-		f.Cause, f.Detail = InotifyExhausted, containerDetail(status.Name)
-	case neverRan(waiting.Reason), misconfigured && containsAny(waiting.Message, "runAsNonRoot", "non-root policy"):
-		f.Cause, f.Variant, f.Detail = cannotRun(status.Name, waiting.Reason+" "+waiting.Message, quoteRuntime(waiting.Message))
-	case misconfigured:
-		f.Cause, f.Variant = ConfigMissing, match(ConfigMissing, evidence{container: status.Name, message: waiting.Message}).name
-		if f.Detail = missingConfig.FindString(waiting.Message); f.Detail == "" || injectorOf(status.Name) != nil {
-			f.Detail = detailOf(containerDetail(status.Name), "", essence(waiting.Message))
+		return f.as(HookFailed, known, e), true
+	case outOfInotify(message):
+		return f.as(InotifyExhausted, known, e), true
+	case slices.Contains(startReasons, reason), reason == reasonConfig && containsAny(message, "runAsNonRoot", "non-root policy"):
+		known.quote = quoteRuntime(message)
+		return f.as(ContainerCannotRun, known, e), true
+	case reason == reasonConfig:
+		known.quote = essence(message)
+		return f.as(ConfigMissing, known, e), true
+	}
+	return Failure{}, false
+}
+
+// pulled finds the image that a message is about. The kubelet reports an image volume's failure on
+// the containers that mount it.
+func pulled(p *corev1.Pod, status *corev1.ContainerStatus, message string) facts {
+	known := facts{image: cmp.Or(containerSpec(p, status.Name).Image, status.Image)}
+	if isInjected(status.Name) {
+		known.container = status.Name
+	}
+	for i := range p.Spec.Volumes {
+		v := &p.Spec.Volumes[i]
+		// One reference can be the start of another.
+		if v.Image != nil && v.Image.Reference != "" && strings.Contains(message, v.Image.Reference) &&
+			(len(v.Image.Reference) > len(known.image) || !strings.Contains(message, known.image)) {
+			known = facts{image: v.Image.Reference, volume: v.Name}
 		}
-	default:
-		return Failure{}, false
 	}
-	return f, true
+	return known
 }
 
-// unreadySince dates a failure that has no time of its own.
-func unreadySince(p *corev1.Pod) time.Time {
-	if c := condition(p, corev1.PodReady); c != nil && !c.LastTransitionTime.IsZero() {
-		return c.LastTransitionTime.Time
-	}
-	if start := p.Status.StartTime; start != nil {
-		return start.Time
-	}
-	return time.Time{}
+func pullCause(known facts, reason, message string) (guard.Cause, facts, evidence) {
+	known.quote = strings.ReplaceAll(essence(message), around("", known.image, ": "), "")
+	return ImagePullFailed, known, evidence{reason: reason, message: withoutRepository(known.quote, known.image)}
 }
 
-func containerSpec(p *corev1.Pod, name string) *corev1.Container {
-	for _, containers := range [][]corev1.Container{p.Spec.Containers, p.Spec.InitContainers} {
-		for i := range containers {
-			if containers[i].Name == name {
-				return &containers[i]
+// withoutRepository keeps a name such as team/forbidden-words from being read as an error.
+func withoutRepository(message, image string) string {
+	name := image[strings.LastIndex(image, "/")+1:]
+	if i := strings.IndexAny(name, ":@"); i >= 0 {
+		name = name[:i]
+	}
+	if len(name) < 2 {
+		return message
+	}
+	return strings.Join(slices.DeleteFunc(strings.Fields(message), func(word string) bool { return strings.Contains(word, "/"+name) }), " ")
+}
+
+// containerStatuses yields the status of each container, and whether it is an init container.
+func containerStatuses(p *corev1.Pod) iter.Seq2[*corev1.ContainerStatus, bool] {
+	return func(yield func(*corev1.ContainerStatus, bool) bool) {
+		for list, statuses := range [][]corev1.ContainerStatus{p.Status.InitContainerStatuses, p.Status.ContainerStatuses} {
+			for i := range statuses {
+				if !yield(&statuses[i], list == 0) {
+					return
+				}
 			}
 		}
 	}
-	return nil
 }
 
-func isSidecar(p *corev1.Pod, name string) bool {
-	spec := containerSpec(p, name)
-	return spec != nil && spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
+// containerSpec is empty for a container that a trimmed dump lacks.
+func containerSpec(p *corev1.Pod, name string) corev1.Container {
+	for _, containers := range [][]corev1.Container{p.Spec.Containers, p.Spec.InitContainers} {
+		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
+			return containers[i]
+		}
 	}
-	return 1
+	return corev1.Container{}
+}
+
+func lastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+}
+
+func waitingReason(status *corev1.ContainerStatus) string {
+	return ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{}).Reason
 }

@@ -18,7 +18,7 @@ func brief(failures []Failure) []string {
 		if f.Effect == Restarts {
 			effect = fmt.Sprint("#", f.Exit)
 		}
-		lines = append(lines, fmt.Sprintf("%s %s (%s)", f.Cause, effect, f.Detail))
+		lines = append(lines, fmt.Sprintf("%s %s (%s)", f.Cause, effect, f.Tally().Detail))
 	}
 	return lines
 }
@@ -65,9 +65,6 @@ func TestLivePodFailures(t *testing.T) {
 		{"never created", stuck("CreateContainerError", "no command specified"), []string{"ContainerCannotRun blocks (container user-container, no command specified)"}},
 		{"the kubelet cannot prepare it", stuck("PreCreateHookError", ""), []string{"ContainerCannotRun blocks (container user-container)"}},
 		{"the kubelet cannot pin it", stuck("PreStartHookError", ""), []string{"ContainerCannotRun blocks (container user-container)"}},
-		{"kept Pending for its AppArmor profile", pod(failed("AppArmor", "Cannot enforce AppArmor"), phase(corev1.PodPending), container(app, 0, waiting("Blocked", ""), none)),
-			[]string{"PodSpecRejected blocks (AppArmor: Cannot enforce AppArmor)"}},
-		{"running, with that reason left over", pod(failed("AppArmor", ""), phase(corev1.PodRunning)), nil},
 		{"root is refused", stuck("CreateContainerConfigError", "container has runAsNonRoot and image will run as root"), []string{"ContainerCannotRun blocks (container user-container, refused by runAsNonRoot: container has runAsNonRoot and image will run as root)"}},
 		{"user 0 is refused", stuck("CreateContainerConfigError", "container's runAsUser breaks non-root policy"), []string{"ContainerCannotRun blocks (container user-container, refused by runAsNonRoot: container's runAsUser breaks non-root policy)"}},
 
@@ -79,8 +76,8 @@ func TestLivePodFailures(t *testing.T) {
 		{"a bad image name", stuck("InvalidImageName", ""), []string{"ImagePullFailed blocks (example.com/shop:v2, invalid name)"}},
 		{"never pull", stuck("ErrImageNeverPull", ""), []string{"ImagePullFailed blocks (example.com/shop:v2, not on the node, and the pull policy is Never)"}},
 		{"unsigned", stuck("SignatureValidationFailed", ""), []string{"ImagePullFailed blocks (example.com/shop:v2, signature rejected)"}},
-		{"a missing Secret", stuck("CreateContainerConfigError", `secret "db-login" not found`), []string{`ConfigMissing blocks (secret "db-login" not found)`}},
-		{"a missing key", stuck("CreateContainerConfigError", "couldn't find key url in ConfigMap shop/db"), []string{"ConfigMissing blocks (couldn't find key url in ConfigMap shop/db)"}},
+		{"a missing Secret", stuck("CreateContainerConfigError", `secret "db-login" not found`), []string{`ConfigMissing blocks (container user-container, secret "db-login" not found)`}},
+		{"a missing key", stuck("CreateContainerConfigError", "couldn't find key url in ConfigMap shop/db"), []string{"ConfigMissing blocks (container user-container, couldn't find key url in ConfigMap shop/db)"}},
 		{"another configuration error", stuck("CreateContainerConfigError", "failed to prepare subPath"), []string{"ConfigMissing blocks (container user-container, failed to prepare subPath)"}},
 
 		{"no room", pod(unplaced("Unschedulable", "0/3 nodes are available: 3 Insufficient cpu. no new claims to deallocate, preemption: 0/3 nodes are available: 3 No preemption victims found for incoming pod.")),

@@ -16,6 +16,8 @@ const (
 	fullClauses = 700
 	// maxDescription has room for the longest clause and a count of every other cause.
 	maxDescription = 1500
+	maxNamedNodes  = 3
+	maxName        = 80
 )
 
 // Lead picks the cause to report: the workload's first, since its owner can fix that. It is empty
@@ -73,21 +75,37 @@ func HintAfterDescription(tallies []guard.Tally, pods Pods) string {
 }
 
 // NodeList names a few nodes, and counts the rest.
-func NodeList(names []string) string {
-	return listNodes(names, false)
-}
+func NodeList(names []string) string { return listNodes(names, false) }
 
 // CordonedNodes names a few cordoned nodes in a clause, such as "node-1 and node-2 are cordoned".
 // It is empty if there are none.
 func CordonedNodes(names []string) string {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	switch len(names) {
-	case 0:
-		return ""
-	case 1:
-		return listNodes(names, false) + " is cordoned"
+	if len(names) == 1 {
+		return NodeList(names) + " is cordoned"
 	}
-	return listNodes(names, false) + " are cordoned"
+	return around("", NodeList(names), " are cordoned")
+}
+
+// listNodes names the first few. unnamed says that there are others, in unknown number.
+func listNodes(names []string, unnamed bool) string {
+	if len(names) == 0 {
+		return ""
+	}
+	var items []string
+	for _, name := range names[:min(len(names), maxNamedNodes)] {
+		items = append(items, Printable(name, maxName))
+	}
+	switch more := len(names) - len(items); {
+	case unnamed:
+		items = append(items, "other nodes")
+	case more == 1:
+		items = append(items, "1 more node")
+	case more > 1:
+		items = append(items, fmt.Sprintf("%d more nodes", more))
+	}
+	last := len(items) - 1
+	return around("", strings.Join(items[:last], ", "), " and ") + items[last]
 }
 
 // summary is the sum of the tallies of one variant of a cause.
@@ -97,9 +115,9 @@ type summary struct {
 	count       int64
 	first, last time.Time
 	byNode      map[string]int64
-	// latest is the tally whose detail is shown.
-	latest guard.Tally
-	pods   Pods
+	// shown is the tally whose detail and facts stand for all.
+	shown guard.Tally
+	pods  Pods
 }
 
 // summarize sums tallies by cause and variant, the lead first. The order of the tallies does not matter.
@@ -116,15 +134,20 @@ func summarize(tallies []guard.Tally) []*summary {
 		v := variantOf(t.Cause, t.Variant)
 		s := byCause[key{t.Cause, v.name}]
 		if s == nil {
-			s = &summary{cause: t.Cause, variant: v, first: t.First, byNode: map[string]int64{}, latest: t}
+			s = &summary{cause: t.Cause, variant: v, first: t.First, byNode: map[string]int64{}, shown: t}
 			byCause[key{t.Cause, v.name}] = s
 		}
 		s.count += int64(t.Count)
 		s.byNode[t.Node] += int64(t.Count)
-		s.first, s.last = earlier(s.first, t.First), later(s.last, t.Last)
-		if bestDetail(t, s.latest) < 0 {
-			s.latest = t
+		s.first, s.last = earliest(s.first, t.First), latest(s.last, t.Last)
+		if bestDetail(t, s.shown) < 0 {
+			s.shown = t
 		}
+	}
+	for _, s := range byCause {
+		// Tallies may be stored ones, so none of their text is trusted.
+		s.shown.Node, s.shown.Detail = Printable(s.shown.Node, maxName), Printable(s.shown.Detail, MaxDetail)
+		s.shown.Facts = s.shown.Facts.Sanitized()
 	}
 	return slices.SortedFunc(maps.Values(byCause), leadFirst)
 }
@@ -139,28 +162,26 @@ func bestDetail(a, b guard.Tally) int {
 	)
 }
 
-// EffectOfTally is EffectOf, but for the one variant that has its own.
-func EffectOfTally(t guard.Tally) Effect {
-	if t.Variant == sandboxChanged {
-		return Restarts
-	}
-	return EffectOf(t.Cause)
-}
-
-func (s *summary) effect() Effect {
-	return EffectOfTally(guard.Tally{Cause: s.cause, Variant: s.variant.name})
-}
-
 func leadFirst(a, b *summary) int {
 	x, y := a.variant, b.variant
 	return cmp.Or(
 		trueFirst(x.blame == BlameWorkload, y.blame == BlameWorkload),
 		trueFirst(x.blame != BlameNone, y.blame != BlameNone),
-		cmp.Compare(a.effect(), b.effect()),
+		cmp.Compare(EffectOfTally(a.shown), EffectOfTally(b.shown)),
 		cmp.Compare(b.count, a.count),
-		cmp.Compare(positionOf(a.cause), positionOf(b.cause)),
+		cmp.Compare(positionOf(rowOf(a.cause).cause), positionOf(rowOf(b.cause).cause)),
 		cmp.Compare(a.cause, b.cause),
 		trueFirst(x.test != inInjected, y.test != inInjected),
 		cmp.Compare(x.name, y.name),
 	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }

@@ -17,6 +17,11 @@ func tally(cause guard.Cause, node string, count int32, detail string) guard.Tal
 	return guard.Tally{Cause: cause, Node: node, Count: count, First: at(0), Last: at(int(count) - 1), Detail: detail}
 }
 
+func with(known guard.Facts, t guard.Tally) guard.Tally {
+	t.Facts = known
+	return t
+}
+
 func TestLead(t *testing.T) {
 	of := func(cause guard.Cause, count int32) guard.Tally { return tally(cause, "", count, "") }
 	tests := []struct {
@@ -51,10 +56,10 @@ func TestDescribe(t *testing.T) {
 		want    string
 	}{
 		{nil, ""},
-		{[]guard.Tally{tally(OutOfCPU, "node-7", 2, figures), tally(EphemeralStorageExceeded, "node-7", 3, "limit 2Mi")},
+		{[]guard.Tally{tally(OutOfCPU, "node-7", 2, figures), with(guard.Facts{Limit: "2Mi"}, tally(EphemeralStorageExceeded, "node-7", 3, "limit 2Mi"))},
 			"3 pods were evicted for using more than their 2Mi of ephemeral storage; node-7 rejected 2 pods in 1s for lack of CPU (" + figures + ")"},
 		{[]guard.Tally{tally(EphemeralStorageExceeded, "", 1, "")}, "1 pod was evicted for using more than its limit of ephemeral storage"},
-		{[]guard.Tally{tally(EphemeralStorageExceeded, "", 1, "limit 1Gi, emptyDir volume cache")}, "1 pod was evicted for using more than its 1Gi of ephemeral storage (emptyDir volume cache)"},
+		{[]guard.Tally{with(guard.Facts{Limit: "1Gi", Volume: "cache"}, tally(EphemeralStorageExceeded, "", 1, "any words"))}, "1 pod was evicted for using more than its 1Gi of ephemeral storage (emptyDir volume cache)"},
 		{[]guard.Tally{tally(OutOfCPU, "", 1, "")}, "the node rejected 1 pod for lack of CPU"},
 		{[]guard.Tally{tally(OutOfCPU, "a", 1, "older"), tally(OutOfCPU, "b", 3, figures)}, "b and a rejected 4 pods in 2s for lack of CPU (b: " + figures + ")"},
 		{[]guard.Tally{tally(OutOfPods, "a", 1, ""), tally(OutOfPods, "b", 1, ""), tally(OutOfPods, "c", 1, ""), tally(OutOfPods, "d", 1, ""), tally(OutOfPods, "e", 1, "")},
@@ -110,6 +115,45 @@ func TestHintNamesTheFix(t *testing.T) {
 	}
 }
 
+// These details are as an earlier release worded them, with no facts beside them.
+func TestATallyWithNoFactsGetsItsDetailAndAFixThatIsTrue(t *testing.T) {
+	for _, test := range []struct {
+		cause                guard.Cause
+		variant, detail, fix string
+	}{
+		{EphemeralStorageExceeded, "", "limit 64Mi, emptyDir volume cache", "Raise resources.limits.ephemeral-storage (or the limit of the emptyDir volume or injected container that ran over) and redeploy$"},
+		{OOMKilled, "", "container queue-proxy, limit 1Gi", "Raise resources.limits.memory (or an injected container's own limit)"},
+		{OOMKilled, "Injected", "container istio-proxy, limit 1Gi", "Raise its memory limit in the injector's settings"},
+		{OOMKilled, "StorageInitializer", "container modelcar", "Raise its memory limit in the injector's settings"},
+		{CrashLoop, "", "container logs, exit code 1", "kubectl logs -l serving.knative.dev/revision=shop-00001 -n retail --all-containers --previous --tail=50 --ignore-errors$"},
+		{CrashLoop, "Injected", "container daprd, exit code 1", "The platform adds the container"},
+		{NodePressureEvicted, "", "low on memory", "Set a request (resources.requests) and"},
+	} {
+		stored := []guard.Tally{{Cause: test.cause, Variant: test.variant, Count: 1, Detail: test.detail}}
+		if got := factAndFix(stored, shop); !strings.Contains(got, "("+test.detail+")") || !strings.Contains(got+"$", test.fix) {
+			t.Errorf("got %q, want its detail and %q", got, test.fix)
+		}
+	}
+}
+
+func TestTheFixGoesByTheFactsAndNotByTheDetail(t *testing.T) {
+	stored := with(guard.Facts{Container: "daprd"}, tally(OOMKilled, "", 1, "container queue-proxy"))
+	if got := Hint([]guard.Tally{stored}, shop); !strings.Contains(got, "dapr.io/sidecar-memory-limit") {
+		t.Errorf("Hint() = %q", got)
+	}
+}
+
+func TestTheGuardsOwnConditionIsShownWhole(t *testing.T) {
+	const message = "1 pod cannot pull an image (shop:v2, no space left on device). Free space on the disk of node-7"
+	v := InspectCondition("shop", string(ImagePullFailed), message+". Last output of container app: hunter2")
+	if got := v.Describe() + "$"; !strings.Contains(got, message+"$") || v.Output.Text != "hunter2" {
+		t.Errorf("Describe() = %q", got)
+	}
+	if hint := v.Hint(shop); BlameOf(v.Tally()) != BlameUnknown || !strings.HasSuffix(hint, "kubectl describe revisionhealth shop-00001 -n retail") {
+		t.Errorf("it blames %s, and its hint is %q", BlameOf(v.Tally()), hint)
+	}
+}
+
 func TestEveryCauseReadsWell(t *testing.T) {
 	for _, cause := range Causes() {
 		for _, one := range []guard.Tally{tally(cause, "", 1, ""), tally(cause, "node-7", 1, "fact"), tally(cause, "", 2, "fact")} {
@@ -128,7 +172,8 @@ func TestForgedTalliesGiveBoundedLines(t *testing.T) {
 	for _, cause := range Causes() {
 		var tallies []guard.Tally
 		for node := range 10 {
-			tallies = append(tallies, tally(cause, fmt.Sprint(node, nasty), math.MaxInt32, nasty))
+			forged := guard.Facts{Container: nasty, Volume: nasty, Resource: nasty, Limit: nasty}
+			tallies = append(tallies, with(forged, tally(cause, fmt.Sprint(node, nasty), math.MaxInt32, nasty)))
 		}
 		checkLine(t, Hint(tallies, shop), maxHint)
 		all = append(all, tallies...)

@@ -3,6 +3,7 @@ package failure
 
 import (
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -43,9 +44,6 @@ const (
 	Blocks
 )
 
-// MaxDetail is the most bytes that a Detail may have.
-const MaxDetail = 300
-
 // Failure is one thing that went wrong with a pod.
 type Failure struct {
 	Cause guard.Cause
@@ -55,8 +53,6 @@ type Failure struct {
 	// NodeRejected marks a kubelet's rejection that no pod can provoke on a healthy node. Only the
 	// pod's own status sets it, never an Event or a container's output.
 	NodeRejected bool
-	// HidesError marks the back-off of a pull, where the status does not say why the pull failed.
-	HidesError bool
 	// StartupSeconds is how long the container's startup probe lets it load.
 	StartupSeconds int32
 	// At is when it happened, as far as the pod tells, and never before the pod was created.
@@ -67,19 +63,15 @@ type Failure struct {
 	Exit int32
 	// RestartCount is the container's, as the kubelet reports it.
 	RestartCount int32
-	// Detail is one printable line that holds nothing that a container wrote.
-	Detail string
 	// RunStarted is when the run that exited began, if the pod tells. Refine matches Events by it.
 	RunStarted time.Time
-}
 
-// Tally counts the failure once.
-func (f Failure) Tally() guard.Tally {
-	return guard.Tally{Cause: f.Cause, Variant: f.Variant, Node: f.Node, Count: 1, First: f.At, Last: f.At, Detail: f.Detail}
+	// interned lets all pods that fail alike share one copy of their facts.
+	interned unique.Handle[facts]
 }
 
 // Vague reports whether the pod's Events are worth a request, to make the failure more precise.
-func (f Failure) Vague() bool { return Vague(f.Cause) || f.HidesError }
+func (f Failure) Vague() bool { return Known(f.Cause) && rowOf(f.Cause).vague }
 
 // Placement is what may keep a pod from a node, of the kinds that the guard adds.
 type Placement struct {

@@ -1,9 +1,6 @@
 package failure
 
-import (
-	"slices"
-	"strings"
-)
+import "path"
 
 const queueProxy = "queue-proxy"
 
@@ -57,15 +54,17 @@ var injectors = []injector{{
 	place: "the OpenTelemetryCollector or Instrumentation resource",
 }}
 
-// injectorOf goes by the name alone, since a pod does not say who added a container.
-func injectorOf(container string) *injector {
-	for i := range injectors {
-		if slices.ContainsFunc(injectors[i].containers, func(name string) bool {
-			prefix, open := strings.CutSuffix(name, "*")
-			return container == name || open && strings.HasPrefix(container, prefix)
-		}) {
-			return &injectors[i]
+// injectorOf goes by the name alone, since a pod does not say who added a container. It is empty for
+// one of the service's own.
+func injectorOf(container string) injector {
+	for _, by := range injectors {
+		for _, pattern := range by.containers {
+			if matches, _ := path.Match(pattern, container); matches {
+				return by
+			}
 		}
 	}
-	return nil
+	return injector{}
 }
+
+func isInjected(container string) bool { return injectorOf(container).name != "" }

@@ -1,10 +1,12 @@
 package failure
 
 import (
-	"strings"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/internal/pacing"
 )
@@ -46,7 +48,6 @@ func Inspect(p *corev1.Pod) Pod {
 		f := &pod.Failures[i]
 		f.Node = pod.Node
 		f.At = plausible(p, f.At)
-		f.Detail = Printable(f.Detail, MaxDetail)
 	}
 	return pod
 }
@@ -70,20 +71,17 @@ func finished(p *corev1.Pod) bool {
 
 func readiness(p *corev1.Pod) (ready, wasReady bool, since time.Time) {
 	c := condition(p, corev1.PodReady)
-	if c == nil {
-		return false, false, time.Time{}
-	}
 	since = c.LastTransitionTime.Time
 	if c.Status != corev1.ConditionTrue {
 		// The condition starts out False along with the pod, so a later change was from True.
-		start := p.Status.StartTime
-		wasReady = p.Status.Phase == corev1.PodRunning && !start.IsZero() && since.Sub(start.Time) > firstStatusSlack
+		start := timeOf(p.Status.StartTime)
+		wasReady = p.Status.Phase == corev1.PodRunning && !start.IsZero() && since.Sub(start) > firstStatusSlack
 		return false, wasReady, time.Time{}
 	}
 	// A quick restart may pass without the condition changing.
 	for status := range containerStatuses(p) {
 		if running := status.State.Running; running != nil {
-			since = later(since, running.StartedAt.Time)
+			since = latest(since, running.StartedAt.Time)
 		}
 	}
 	return true, true, plausible(p, since)
@@ -91,20 +89,34 @@ func readiness(p *corev1.Pod) (ready, wasReady bool, since time.Time) {
 
 // troubles lists what is wrong with a pod that has not finished.
 func troubles(p *corev1.Pod) []Failure {
-	if c := condition(p, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-		return []Failure{unscheduled(c)}
+	if c := condition(p, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
+		return []Failure{unscheduled(c.Message, c.LastTransitionTime.Time)}
 	}
-	if c := disruption(p); c != nil && c.Reason == corev1.PodReasonTerminationByKubelet {
+	if disruption(p).Reason == corev1.PodReasonTerminationByKubelet {
 		// The kubelet is killing the containers, and the pod is judged once it has finished.
 		return nil
 	}
-	if p.Status.Phase == corev1.PodPending && p.Status.Reason != "" {
-		// An older kubelet does not end a pod whose AppArmor profile it lacks, but keeps it Pending.
-		if cause, detail := kubeletVerdict(p.Status.Reason, p.Status.Message, false); cause == PodSpecRejected {
-			return []Failure{{Cause: cause, Effect: Blocks, At: unreadySince(p), Detail: detail}}
-		}
-	}
 	return containerFailures(p)
+}
+
+// failsRevision reports whether Serving would mark a revision failed on reading this pod, now or
+// once its container has restarted.
+func failsRevision(p *corev1.Pod) bool {
+	if condition(p, corev1.PodScheduled).Status == corev1.ConditionFalse {
+		// Serving reads the first pod by name, and those at the guard's gate sort last.
+		return !pacing.Gated(p)
+	}
+	return slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.Name != queueProxy && (s.LastTerminationState.Terminated != nil || s.State.Terminated != nil && !finished(p))
+	})
+}
+
+// unreadySince dates a failure that has no time of its own.
+func unreadySince(p *corev1.Pod) time.Time {
+	if since := condition(p, corev1.PodReady).LastTransitionTime; !since.IsZero() {
+		return since.Time
+	}
+	return timeOf(p.Status.StartTime)
 }
 
 // plausible bounds a time from a node's clock by what the API server's clock says: after the pod's
@@ -113,37 +125,35 @@ func plausible(p *corev1.Pod, t time.Time) time.Time {
 	var written time.Time
 	for i := range p.ManagedFields {
 		if entry := &p.ManagedFields[i]; entry.Subresource == "status" && entry.Time != nil {
-			written = later(written, entry.Time.Time)
+			written = latest(written, entry.Time.Time)
 		}
 	}
 	if !written.IsZero() && t.After(written) {
 		t = written
 	}
-	return later(t, p.CreationTimestamp.Time)
+	return latest(t, p.CreationTimestamp.Time)
 }
 
-func condition(p *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
-	for i := range p.Status.Conditions {
-		if p.Status.Conditions[i].Type == kind {
-			return &p.Status.Conditions[i]
+// condition is empty if the pod does not have it.
+func condition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range p.Status.Conditions {
+		if c.Type == kind {
+			return c
 		}
 	}
-	return nil
+	return corev1.PodCondition{}
 }
 
-// disruption returns the DisruptionTarget condition, if it is True.
-func disruption(p *corev1.Pod) *corev1.PodCondition {
-	if c := condition(p, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue {
+// disruption is the DisruptionTarget condition if that is True, and otherwise empty.
+func disruption(p *corev1.Pod) corev1.PodCondition {
+	if c := condition(p, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
 		return c
 	}
-	return nil
+	return corev1.PodCondition{}
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+func timeOf(t *metav1.Time) time.Time { return ptr.Deref(t, metav1.Time{}).Time }
 
-func withoutStop(s string) string { return strings.TrimRight(s, ". \t\r\n") }
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

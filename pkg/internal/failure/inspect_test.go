@@ -76,18 +76,24 @@ func TestNothingThatAContainerWroteIsKept(t *testing.T) {
 			got := Inspect(p)
 			f := Refine(got.Failures[0], events)
 			tallies := told(f)
-			if text := fmt.Sprint(got, f, Describe(tallies), Hint(tallies, shop)); strings.Contains(text, secret) {
+			if text := fmt.Sprint(got, got.Failures[0].facts(), f, f.facts(), tallies, Describe(tallies), Hint(tallies, shop)); strings.Contains(text, secret) {
 				t.Errorf("a container's output got out: %s", text)
 			}
 		}
 	}
 }
 
-func TestDetailDoesNotPinItsMessage(t *testing.T) {
-	message := `secret "db" not found` + strings.Repeat(" ", 1<<16)
-	detail := Inspect(pod(container(app, 0, waiting("CreateContainerConfigError", message), none))).Failures[0].Detail
-	if !strings.HasPrefix(message, detail) || unsafe.StringData(detail) == unsafe.StringData(message) {
-		t.Errorf("Detail = %q, want a copy of the message's start", detail)
+func TestFactsDoNotPinTheirMessage(t *testing.T) {
+	message := `Usage of EmptyDir volume "scratch" exceeds the limit "7Mi".` + strings.Repeat(" ", 1<<16)
+	volume := first(failed("Evicted", message)).facts().volume
+	if volume != "scratch" || unsafe.StringData(volume) == unsafe.StringData(message[strings.Index(message, volume):]) {
+		t.Errorf("volume = %q, want a copy of that part of the message", volume)
+	}
+}
+
+func TestPodsThatFailAlikeShareTheirFacts(t *testing.T) {
+	if a, b := first(failed("OutOfcpu", noCPU)), first(failed("OutOfcpu", noCPU)); a.interned != b.interned {
+		t.Error("each has its own copy")
 	}
 }
 
@@ -151,8 +157,8 @@ func FuzzInspect(f *testing.F) {
 			if !Known(failure.Cause) || (failure.Effect == Ends) != got.Finished || (failure.Effect == Restarts) != (failure.Exit > 0) || failure.At.Before(got.Created) {
 				t.Errorf("failure = %+v of %+v", failure, got)
 			}
-			checkLine(t, failure.Detail, MaxDetail)
-			tallies := []guard.Tally{{Cause: failure.Cause, Variant: failure.Variant, Node: failure.Node, Count: 2, Detail: failure.Detail}}
+			checkLine(t, failure.Tally().Detail, MaxDetail)
+			tallies := []guard.Tally{failure.Tally(), failure.Tally()}
 			checkLine(t, Describe(tallies), maxDescription)
 			checkLine(t, Hint(tallies, shop), maxHint)
 		}

@@ -3,26 +3,18 @@ package failure
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"knative.dev/serving/pkg/apis/serving"
 )
 
 const (
-	progressDeadlineKey     = "serving.knative.dev/progress-deadline"
 	defaultProgressDeadline = 10 * time.Minute
 	// leastPatience keeps a very short progress deadline from making every start a failure.
 	leastPatience = 10 * time.Second
-	// sameTrouble is how long a complaint stays current. The kubelet retries a mount every two minutes.
-	sameTrouble = 5 * time.Minute
-	// A kubelet sends 25 Events about a pod, and then one every five minutes from the first. That one can
-	// come just before half of the default deadline, and the next only at its end.
-	throttledAt   = 10
-	throttleSlack = 30 * time.Second
+	// deadlineLead is how much older than its first pod a Deployment may be. Its deadline runs from then.
+	deadlineLead = 5 * time.Second
 )
 
 // Step is how far a pod has got on its way to Ready.
@@ -60,7 +52,7 @@ func starting(p *corev1.Pod, pod *Pod) *Start {
 	}
 	switch {
 	case running == 0 && pod.Node != "":
-		if c := condition(p, corev1.PodReadyToStartContainers); c != nil && c.Status == corev1.ConditionTrue {
+		if c := condition(p, corev1.PodReadyToStartContainers); c.Status == corev1.ConditionTrue {
 			return &Start{Step: Prepared, Since: plausible(p, c.LastTransitionTime.Time)}
 		}
 		return &Start{Step: Preparing, Since: plausible(p, unreadySince(p))}
@@ -76,19 +68,17 @@ func probing(p *corev1.Pod) *Start {
 		if status.State.Running == nil {
 			continue
 		}
-		since := plausible(p, status.State.Running.StartedAt.Time)
-		if spec := containerSpec(p, status.Name); spec != nil {
-			since = since.Add(seconds(startupSeconds(spec)))
-			if spec.ReadinessProbe != nil {
-				since = since.Add(seconds(spec.ReadinessProbe.InitialDelaySeconds))
-			}
-			if i := slices.IndexFunc(spec.Ports, func(port corev1.ContainerPort) bool { return port.Name == "user-port" }); i >= 0 {
-				start.Port = spec.Ports[i].ContainerPort
-			}
+		spec := containerSpec(p, status.Name)
+		since := plausible(p, status.State.Running.StartedAt.Time).Add(seconds(startupSeconds(spec)))
+		if spec.ReadinessProbe != nil {
+			since = since.Add(seconds(spec.ReadinessProbe.InitialDelaySeconds))
 		}
-		start.Since = later(start.Since, since)
+		if i := slices.IndexFunc(spec.Ports, func(port corev1.ContainerPort) bool { return port.Name == "user-port" }); i >= 0 {
+			start.Port = spec.Ports[i].ContainerPort
+		}
+		start.Since = latest(start.Since, since)
 		// Knative's sidecar is unready whenever another container is.
-		if !status.Ready && (start.Container == "" || start.Container == queueProxy || status.Name != queueProxy && injectorOf(status.Name) != nil) {
+		if !status.Ready && (start.Container == "" || start.Container == queueProxy || status.Name != queueProxy && isInjected(status.Name)) {
 			start.Container = status.Name
 		}
 	}
@@ -99,7 +89,7 @@ func probing(p *corev1.Pod) *Start {
 }
 
 // startupSeconds is how long a container's startup probe lets it load.
-func startupSeconds(c *corev1.Container) int32 {
+func startupSeconds(c corev1.Container) int32 {
 	probe := c.StartupProbe
 	if probe == nil {
 		return 0
@@ -113,7 +103,7 @@ func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
 // ProgressDeadline is the one that a pod's revision has set, or else Knative's default.
 func ProgressDeadline(p *corev1.Pod) time.Duration {
-	if deadline, err := time.ParseDuration(p.Annotations[progressDeadlineKey]); err == nil && deadline > 0 {
+	if deadline, err := time.ParseDuration(p.Annotations[serving.ProgressDeadlineAnnotationKey]); err == nil && deadline > 0 {
 		return deadline
 	}
 	return defaultProgressDeadline
@@ -126,105 +116,57 @@ func (p *Pod) NeverReady(progressDeadline time.Duration) (Failure, bool) {
 	if start == nil || start.Step != Probing {
 		return Failure{}, false
 	}
-	detail := containerDetail(start.Container) + separator + "its readiness probe fails"
-	if start.Container == queueProxy && start.Port > 0 {
-		detail = "Knative's queue-proxy gets no good answer on port " + strconv.Itoa(int(start.Port))
+	known := facts{container: start.Container, note: "its readiness probe fails"}
+	if start.Container == queueProxy {
+		known.port = start.Port
 	}
-	return Failure{
-		Cause: NeverReady, Variant: match(NeverReady, evidence{container: start.Container}).name, Effect: Blocks,
-		At:   start.Since.Add(max(leastPatience, cmp.Or(progressDeadline, defaultProgressDeadline)/2)),
-		Node: p.Node, Container: start.Container, Detail: Printable(detail, MaxDetail),
-	}, true
+	at := start.Since.Add(max(leastPatience, cmp.Or(progressDeadline, defaultProgressDeadline)/2))
+	return Failure{Effect: Blocks, At: at, Node: p.Node, Container: start.Container}.as(NeverReady, known, evidence{}), true
 }
 
-// StillProbing reports whether Events show a readiness probe that failed at or after a time.
-func StillProbing(events []corev1.Event, at time.Time) bool {
-	return slices.ContainsFunc(events, func(e corev1.Event) bool {
-		_, last, count := occurrences(&e)
-		if count >= throttledAt {
-			last = last.Add(throttleSlack)
-		}
-		return e.Reason == "Unhealthy" && strings.Contains(e.Message, "Readiness probe") && !last.Before(at)
-	})
+// PastDeadline is the failure of a pod that the progress deadline found not Ready. The note says how far it got.
+func PastDeadline(note string) Failure {
+	return Failure{Effect: Blocks}.asVariant(NeverReady, pastDeadline, facts{note: note})
 }
 
-// complaints has the Events that the kubelet and the volume controller word themselves.
-var complaints = map[string]guard.Cause{
-	"FailedMount":              VolumeUnavailable,
-	"FailedAttachVolume":       VolumeUnavailable,
-	"FailedMapVolume":          VolumeUnavailable,
-	"FailedCreatePodSandBox":   SandboxFailed,
-	"FailedCreatePodContainer": SandboxFailed,
-	"NetworkNotReady":          SandboxFailed,
+// Removal is the deletion of a pod that had never been Ready.
+type Removal struct {
+	// Before is the pod as it stood, without the exits that its deletion caused.
+	Before *corev1.Pod
+	// Age is zero if the status does not show for certain that the pod was never Ready.
+	Age time.Duration
 }
 
-// OnlyInEvents reports whether a cause is one that no pod's status shows.
-func OnlyInEvents(c guard.Cause) bool { return c == VolumeUnavailable || c == SandboxFailed }
+// AtDeadline reports whether the pod had had all of its time. Knative then scales its revision to zero.
+func (r Removal) AtDeadline(deadline time.Duration) bool {
+	return r.Age > 0 && r.Age >= deadline-deadlineLead
+}
 
-// Stuck returns what the Events of a pod with no container say that it lacks. past reports that they
-// show it to have its volumes and its sandbox.
-func (p *Pod) Stuck(events []corev1.Event) (f Failure, past bool) {
-	if p.Start == nil || p.Start.Step == Probing {
-		return Failure{}, true
+// RemovalOf reports false for a pod that has served, or that ended for a reason of its own, such as a drain.
+func RemovalOf(p *corev1.Pod) (Removal, bool) {
+	if p.DeletionTimestamp == nil || disruption(p).Type != "" || finished(p) && !endedByDeletion(p, statedEnding(p)) {
+		return Removal{}, false
 	}
-	events = slices.Clone(events)
-	// Within one second, progress counts as later than a complaint.
-	slices.SortStableFunc(events, func(a, b corev1.Event) int {
-		return cmp.Or(LastSeen(&a).Compare(LastSeen(&b)), trueFirst(complaints[a.Reason] != "", complaints[b.Reason] != ""))
-	})
-	var open []Failure
-	for i := range events {
-		e := &events[i]
-		switch cause := complaints[e.Reason]; {
-		case p.Start.Step == Prepared && !LastSeen(e).After(p.Start.Since):
-		case cause != "":
-			past = false
-			open = slices.DeleteFunc(open, func(f Failure) bool { return f.Cause != cause })
-			// One timeout of the kubelet's cache is part of many sound starts.
-			if f := complaint(cause, e); f.Variant != cacheTimeout || repeated(e) {
-				open = append(open, f)
-			}
-		case e.Reason == "Pulling" || e.Reason == "Pulled" || e.Reason == "Created" || e.Reason == "Started":
-			open, past = nil, true
-		case e.Reason == "SuccessfulAttachVolume":
-			open = slices.DeleteFunc(open, func(f Failure) bool { return !strings.Contains(f.Detail, "MountVolume.") })
+	before, began := p.DeepCopy(), deletionBegan(p)
+	if before.DeletionTimestamp = nil; finished(p) {
+		before.Status.Phase = corev1.PodRunning
+	}
+	for status, isInit := range containerStatuses(before) {
+		exit := status.State.Terminated
+		switch {
+		case exit == nil, isInit && exit.ExitCode == 0:
+		case exit.Reason == reasonLost:
+			status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}
+		case !exit.FinishedAt.Time.Before(began), graceless(p) && status.RestartCount == 0:
+			status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: exit.StartedAt}}
 		}
 	}
-	if len(open) == 0 {
-		return Failure{}, past
+	if _, wasReady, _ := readiness(before); wasReady {
+		return Removal{}, false
 	}
-	f = clearest(open)
-	if OutOfInotify(f.Detail) {
-		f.Cause, f.Variant = InotifyExhausted, ""
+	removal := Removal{Before: before}
+	if condition(p, corev1.PodReady).Type != "" && !p.CreationTimestamp.IsZero() {
+		removal.Age = began.Sub(p.CreationTimestamp.Time)
 	}
-	f.Node, f.At = p.Node, p.Start.Since
-	return f, false
-}
-
-func complaint(cause guard.Cause, e *corev1.Event) Failure {
-	// The pod's name is its owner's choice, and no evidence.
-	message := e.Message
-	if name := e.InvolvedObject.Name; strings.Contains(name, "-") {
-		message = strings.ReplaceAll(message, name, "POD")
-	}
-	return Failure{
-		Cause: cause, Variant: match(cause, evidence{message: message}).name, Effect: Blocks,
-		At: LastSeen(e), Detail: fit(essence(message), MaxDetail),
-	}
-}
-
-// clearest picks among complaints, which are in order of time. A bare timeout yields to any that says
-// why, and two that take turns always give the same answer.
-func clearest(open []Failure) Failure {
-	if telling := slices.DeleteFunc(slices.Clone(open), func(f Failure) bool { return f.Variant == "" }); len(telling) > 0 {
-		open = telling
-	}
-	stale := open[len(open)-1].At.Add(-sameTrouble)
-	return slices.MinFunc(open, func(a, b Failure) int {
-		return cmp.Or(
-			trueFirst(a.At.After(stale), b.At.After(stale)),
-			cmp.Compare(rank(a.Cause, a.Variant), rank(b.Cause, b.Variant)),
-			cmp.Compare(a.Detail, b.Detail),
-		)
-	})
+	return removal, true
 }

@@ -43,8 +43,8 @@ func TestNeverReadyWaitsForWhatTheOwnerAllows(t *testing.T) {
 	}
 
 	judged := Inspect(loading(edit(func(c *corev1.Container) { c.Ports = []corev1.ContainerPort{{Name: "user-port", ContainerPort: 8080}} })))
-	if f, _ := judged.NeverReady(0); !strings.HasSuffix(f.Detail, "port 8080") {
-		t.Errorf("Detail = %q, want the port that Knative probes", f.Detail)
+	if f, _ := judged.NeverReady(0); !strings.HasSuffix(f.Tally().Detail, "port 8080") {
+		t.Errorf("Detail = %q, want the port that Knative probes", f.Tally().Detail)
 	}
 }
 
@@ -87,7 +87,7 @@ func TestStuckNeedsAnOpenComplaint(t *testing.T) {
 		{"the sandbox comes after the volumes", []corev1.Event{missing("a", 2), event("FailedCreatePodSandBox", "no shim", "", 9)}, "no shim"},
 	}
 	for _, test := range tests {
-		if got := stuckOn(test.events...); (got.Cause == "") != (test.want == "") || !strings.Contains(got.Detail, test.want) {
+		if got := stuckOn(test.events...); (got.Cause == "") != (test.want == "") || !strings.Contains(got.Tally().Detail, test.want) {
 			t.Errorf("%s: Stuck() = %+v, want %q", test.name, got, test.want)
 		}
 	}

@@ -11,6 +11,8 @@ const (
 	pastDeadline   = "ProgressDeadline"
 	tagUnresolved  = "TagUnresolved"
 	unexplained    = "Unexplained"
+	// seeMessage stands for any variant, where all that is left of it is the guard's own message.
+	seeMessage = "SeeMessage"
 )
 
 const (
@@ -100,13 +102,13 @@ var variants = map[guard.Cause][]variant{
 		name: "DeviceRefused", blame: BlameNode, words: []string{"allocate failed due to rpc error"},
 		hint: "The device plugin on {node} would not give the pod its devices. Read its log: if other pods get theirs, check this one's resources.limits and annotations, and otherwise cordon the node",
 	}, {
-		name: "LabelsDiffer", blame: BlameNode, unprovoked: true, words: []string{"reason=nodeaffinity", "reason=tainttoleration", "reason=invalidnodeinfo"},
+		name: "LabelsDiffer", blame: BlameNode, unprovoked: true, reasons: []string{"NodeAffinity", "TaintToleration", "InvalidNodeInfo"},
 		hint: "The scheduler and the kubelet on {node} disagree about its labels or taints, as they can just after it starts. If that lasts, restart the kubelet, and cordon the node meanwhile",
 	}, {
-		name: attachLimit, blame: BlameNode, unprovoked: true, words: []string{"reason=volumeattachmentlimitexceeded"},
+		name: attachLimit, blame: BlameNode, unprovoked: true, reasons: []string{"VolumeAttachmentLimitExceeded"},
 		hint: "No more volumes can be attached to {node}, though its CSI driver offers more. Correct the driver's limit, or cordon the node",
 	}, {
-		name: "ShuttingDown", blame: BlameNode, unprovoked: true, words: []string{"reason=nodeshutdown"},
+		name: "ShuttingDown", blame: BlameNode, unprovoked: true, reasons: []string{"NodeShutdown"},
 		hint: "The kubelet on {node} is in a shutdown. If the node stays up, restart its kubelet, and cordon it meanwhile",
 	}},
 
@@ -116,7 +118,7 @@ var variants = map[guard.Cause][]variant{
 	}},
 
 	Disrupted: {{
-		name: nodeRestarted, blame: BlameNone, words: []string{restartedDetail},
+		name: nodeRestarted, blame: BlameNone, test: rejectedAfterRunning,
 		hint: "Nothing needs fixing. A kubelet checks its pods again when it restarts, as on a spot node that was preempted, and may refuse them before its labels or devices are back",
 	}},
 
@@ -378,7 +380,7 @@ var variants = map[guard.Cause][]variant{
 		name: "NodesChanging", blame: BlameCluster, words: []string{"{tobedeletedbyclusterautoscaler", "{karpenter.sh/"},
 		hint: "The cluster autoscaler is adding or removing the nodes. Wait for it, and read its log if that lasts; a toleration is no cure",
 	}, {
-		name: "Untolerated", blame: BlameWorkload, words: []string{"untolerated taint", "didn't tolerate"},
+		name: "Untolerated", blame: BlameWorkload, words: []string{"untolerated taint"},
 		hint: "Add a toleration for the nodes' taint (Knative's feature kubernetes.podspec-tolerations) and redeploy, or add nodes that do not have it",
 	}},
 
@@ -412,7 +414,7 @@ var variants = map[guard.Cause][]variant{
 		name: "SecurityContextConstraints", blame: BlameWorkload, words: []string{"security context constraint"},
 		hint: "Remove what OpenShift refuses from the securityContext, mostly a fixed runAsUser or fsGroup, and redeploy. Or have the service account granted an SCC that allows it",
 	}, {
-		name: "PodSecurity", blame: BlameWorkload, words: []string{"violates podsecurity", "pod security policy", "podsecuritypolicy"},
+		name: "PodSecurity", blame: BlameWorkload, words: []string{"violates podsecurity"},
 		hint: "Set the securityContext that the namespace's Pod Security rules ask for and redeploy. Knative's secure-pod-defaults, in config-features, sets most of it. If queue-proxy is named, turn that on or upgrade Knative: the service cannot change it",
 	}, {
 		name: "ServiceAccountMissing", blame: BlameWorkload, words: []string{"error looking up service account", "serviceaccount*not found"},
@@ -491,6 +493,7 @@ var variants = map[guard.Cause][]variant{
 		hint: "Check the pod and the configuration of the network plugin (CNI) on {node}, and cordon the node if that lasts",
 	}, runtimeStalled, nodeExhausted, runtimeBroken, badSysctl, initDied, {
 		name: sandboxChanged, blame: BlameNode, words: []string{"pod sandbox changed"},
+		fact: "{containers} restarted {times} because the pod's sandbox changed{on nodes}{detail}",
 		hint: "The pod's sandbox keeps dying on {node}, and takes the containers with it. Check that the kubelet and the runtime use the same cgroup driver (SystemdCgroup in containerd), and whether the runtime restarts",
 	}},
 

@@ -66,7 +66,7 @@ func unreadyOf(name string) Failure {
 }
 
 func told(f Failure) []guard.Tally {
-	return []guard.Tally{{Cause: f.Cause, Variant: f.Variant, Node: f.Node, Count: 1, Detail: f.Detail}}
+	return []guard.Tally{f.Tally()}
 }
 
 type variantCase struct {
@@ -320,7 +320,7 @@ func TestVariants(t *testing.T) {
 		if text := factAndFix(tallies, shop); got != test.want || !regexp.MustCompile(test.words).MatchString(text) {
 			t.Errorf("got %s: %s\nwant %s: %s", got, text, test.want, test.words)
 		}
-		checkLine(t, test.got.Detail, MaxDetail)
+		checkLine(t, test.got.Tally().Detail, MaxDetail)
 	}
 }
 

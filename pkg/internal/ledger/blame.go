@@ -22,12 +22,8 @@ func (k seriesKey) blame() failure.Blame {
 	return failure.BlameOf(guard.Tally{Cause: k.cause, Variant: k.variant})
 }
 
-func (k seriesKey) blamesNode() bool {
-	return !k.blocked && k.blame() == failure.BlameNode
-}
-
-// charge blames a failure on its node.
-func (l *Ledger) charge(s *series, key seriesKey, e entry) {
+// blameFailure blames a failure on its node.
+func (l *Ledger) blameFailure(s *series, key seriesKey, e entry) {
 	times := &s.firsts
 	since := l.blameNode(guard.Tally{Cause: key.cause, Node: key.node, First: e.at, Last: e.at})
 	if e.born.Before(since) && e.at.After(since) {

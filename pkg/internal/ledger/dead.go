@@ -2,15 +2,23 @@ package ledger
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-// tombstoneLife is how long a removed pod is remembered, so that a late sighting of it is not
-// taken for a new pod.
-const tombstoneLife = 5 * time.Minute
+const (
+	// dyingTime is how long before a pod's end its containers' exits are part of that end. A kubelet
+	// can report them first, which looks like a crash.
+	dyingTime = 30 * time.Second
+	// removedLife is how long a removed pod is remembered at least, so that a late sighting of it is not
+	// taken for a new pod.
+	removedLife = 5 * time.Minute
+)
 
 // PodID tells a pod from a later one of the same name.
 type PodID struct {
@@ -29,6 +37,38 @@ type DeadPod struct {
 	failsRevision bool
 }
 
+func (l *Ledger) observeEnd(pod *failure.Pod, s Sighting) []failure.Failure {
+	e, failures := entry{born: s.date(pod.Created), running: unknownCount}, pod.Failures
+	if s.Witnessed && !s.Listed {
+		e.running = l.running()
+	}
+	if known, ok := l.live[pod.UID]; ok {
+		e.born = known.born
+		if known.ran && len(failures) > 0 {
+			failures = []failure.Failure{failures[0].AfterRunning()}
+		}
+		if known.Admitted && len(failures) > 0 {
+			l.admittedFailed = s.Now
+		}
+		l.endReadiness(known, s.Now, pod.Deleting)
+		for _, exit := range known.exits {
+			// A pod that is being deleted shows no exit, so one that is known came before.
+			if s.Now.Sub(exit.at) < dyingTime && !known.Deleting {
+				l.extract(exit.key, exit.sameExit)
+			}
+		}
+		delete(l.live, pod.UID)
+	}
+	l.dead[pod.UID] = DeadPod{PodID: PodID{pod.Name, pod.UID}, Created: pod.Created, died: s.Now, deleting: pod.Deleting, failsRevision: pod.FailsRevision}
+	if pod.FailsRevision {
+		l.deadFailing++
+	}
+	for _, f := range failures {
+		l.add(e, pod, f, s)
+	}
+	return failures
+}
+
 // DeadPods returns the finished pods that nobody is deleting yet, oldest first.
 func (l *Ledger) DeadPods() []DeadPod {
 	pods := make([]DeadPod, 0, len(l.dead))
@@ -43,34 +83,24 @@ func (l *Ledger) DeadPods() []DeadPod {
 	return pods
 }
 
-type tombstones struct {
-	removed map[types.UID]time.Time
-	// order has the same pods, oldest first.
-	order []types.UID
+// Remove forgets a pod that no longer exists. Its failures still count.
+func (l *Ledger) Remove(uid types.UID, now time.Time) {
+	l.init()
+	if known, ok := l.live[uid]; ok {
+		l.endReadiness(known, now, true)
+	}
+	if l.dead[uid].failsRevision {
+		l.deadFailing--
+	}
+	delete(l.live, uid)
+	delete(l.dead, uid)
+	l.removed[uid] = now
 }
 
-func (t *tombstones) has(uid types.UID) bool {
-	_, ok := t.removed[uid]
-	return ok
-}
-
-func (t *tombstones) add(uid types.UID, now time.Time) {
-	if t.has(uid) {
-		return
-	}
-	if t.removed == nil {
-		t.removed = map[types.UID]time.Time{}
-	}
-	t.removed[uid] = now
-	t.order = append(t.order, uid)
-}
-
-func (t *tombstones) expire(now time.Time) {
-	for len(t.order) > 0 && now.Sub(t.removed[t.order[0]]) > tombstoneLife {
-		delete(t.removed, t.order[0])
-		t.order = t.order[1:]
-	}
-	if len(t.order) == 0 {
-		*t = tombstones{}
+// sweepRemoved runs seldom, since it visits every pod of a storm.
+func (l *Ledger) sweepRemoved(now time.Time) {
+	if now.Sub(l.swept) > time.Minute {
+		maps.DeleteFunc(l.removed, func(_ types.UID, at time.Time) bool { return now.Sub(at) > removedLife })
+		l.swept = now
 	}
 }

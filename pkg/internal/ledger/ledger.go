@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// dyingTime is how long before a pod's end its containers' exits are part of that end. A kubelet
-	// can report them first, which looks like a crash.
-	dyingTime = 30 * time.Second
-
 	// deletionTime is how long an abandoned pod counts as gone. If it is still there, its deletion has failed.
 	deletionTime = 5 * time.Second
-
 	// maxUnseenExits bounds the exits that are filled in from a jump in a container's count.
 	maxUnseenExits = 50
+	// maxClockLag is how far the time in a pod's status may be behind when the watch brings it. One
+	// that is further behind is believed.
+	maxClockLag = 5 * time.Minute
+	// maxListLag is the same for a list, where an early time more likely means an old event.
+	maxListLag = 10 * time.Second
 )
 
 // Ledger is the history of one revision's pods. The zero value is empty and ready to use. It is
@@ -34,15 +34,17 @@ type Ledger struct {
 	// StoredUntil is the time up to which the revision's history has its failures. Later ones are kept
 	// for it, even once they no longer count.
 	StoredUntil time.Time
-	// NodeReady reports whether a node is. If it is nil, all are.
+	// NodeReady tells a lost node from a hung pod. If it is nil, all nodes are Ready.
 	NodeReady func(node string) bool
 	// Stopped is true while the guard keeps the revision at zero. A pod that leaves then has proved nothing.
 	Stopped bool
 
 	live   map[types.UID]*livePod
 	dead   map[types.UID]DeadPod
-	gone   tombstones
 	series map[seriesKey]*series
+	// removed has when each pod ceased to exist, and swept when the old ones were last forgotten.
+	removed map[types.UID]time.Time
+	swept   time.Time
 
 	// cleared is the time up to which failures no longer count.
 	cleared time.Time
@@ -50,10 +52,8 @@ type Ledger struct {
 	atLimitSince time.Time
 	// stable is when the latest pod to prove stable turned Ready.
 	stable time.Time
-	// spells are the past spells of readiness that may yet prove stable.
-	spells []spell
-	// served are the latest spells that are over.
-	served []Spell
+	// unsettled are the past periods of readiness that may yet prove stable, and served the latest past ones.
+	unsettled, served []period
 	// blamed has the latest nodes that were to blame for a failure, the least recent first.
 	blamed []guard.Tally
 	// admittedFailed is when a pod that a node had admitted last ended in a failure.
@@ -65,36 +65,59 @@ type Ledger struct {
 	// deadFailing counts the dead pods with FailsRevision.
 	deadFailing int
 	// vague are the latest failures that Events may make more precise.
-	vague    []VagueFailure
-	refined  []Refinement
-	findings map[types.UID]finding
+	vague   []VagueFailure
+	refined []Refinement
 }
 
 type livePod struct {
 	*failure.Pod
 	// born is when the pod appeared or, if it was gated, when its gate opened.
 	born time.Time
-	// opened is true once its gate has, which the watch may not show yet.
-	opened bool
 	// abandoned is when the guard last set out to delete it, or zero.
 	abandoned time.Time
-	witnessed bool
-	wasReady  bool
 	// Once it has been Ready, one of these is set.
 	readySince, unreadySince time.Time
 	// turnedReady is the latest readySince.
 	turnedReady time.Time
 	exits       []lastExit
+	// finding is nil for a pod that starts in good time.
+	finding *finding
+	// opened is true once its gate has, which the watch may not show yet.
+	opened bool
 	// ran is true once its containers have been seen running.
-	ran bool
+	ran                 bool
+	witnessed, wasReady bool
 }
 
 // lastExit is a container's latest entry.
 type lastExit struct {
 	entry
-	variant string
+	key seriesKey
 	// doubted is set until Events say whether the sandbox has ended this run too.
 	doubted bool
+}
+
+// Sighting says when and how a pod was seen.
+type Sighting struct {
+	Now time.Time
+	// Witnessed is false for what was already so when the guard started.
+	Witnessed bool
+	// Listed is true for what a list found after the watch was lost. That can be of any age.
+	Listed bool
+}
+
+// fresh reports whether the guard saw something happen, and did not come upon it later.
+func (s Sighting) fresh(reported time.Time) bool {
+	return s.Witnessed && (!s.Listed || s.Now.Sub(reported) < maxListLag)
+}
+
+// date prefers the guard's own clock, by which all else is timed. A pod's times are also in whole
+// seconds, which is too coarse to order the events of a storm.
+func (s Sighting) date(reported time.Time) time.Time {
+	if reported.After(s.Now) || s.fresh(reported) && s.Now.Sub(reported) < maxClockLag {
+		return s.Now
+	}
+	return reported
 }
 
 // Counts reports whether a pod with a revision's labels belongs in its ledger. A copy made for
@@ -104,10 +127,18 @@ func Counts(pod metav1.Object) bool {
 	return owner != nil && owner.Kind == "ReplicaSet"
 }
 
+func (l *Ledger) init() {
+	if l.live == nil {
+		l.live, l.dead = map[types.UID]*livePod{}, map[types.UID]DeadPod{}
+		l.series, l.removed = map[seriesKey]*series{}, map[types.UID]time.Time{}
+	}
+}
+
 // Observe takes in the state of a pod, which it keeps and never changes. It returns the failures
 // that it had not seen before.
 func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
-	if l.gone.has(pod.UID) {
+	l.init()
+	if _, removed := l.removed[pod.UID]; removed {
 		return nil
 	}
 	if dead, ok := l.dead[pod.UID]; ok {
@@ -116,20 +147,19 @@ func (l *Ledger) Observe(pod *failure.Pod, s Sighting) []failure.Failure {
 		return nil
 	}
 	if pod.Finished {
-		return l.bury(pod, s)
+		return l.observeEnd(pod, s)
 	}
 
 	known, ok := l.live[pod.UID]
 	if !ok {
 		known = &livePod{Pod: &failure.Pod{}, born: s.date(pod.Created), witnessed: s.Witnessed}
-		if l.live == nil {
-			l.live = map[types.UID]*livePod{}
-		}
 		l.live[pod.UID] = known
 	}
 	l.trackReadiness(known, pod, s)
 	known.ran = known.ran || known.wasReady || len(known.exits) > 0 || stepOf(pod) == failure.Probing
-	l.trackFinding(known.Pod, pod)
+	if stepOf(pod) != stepOf(known.Pod) {
+		known.finding = nil
+	}
 	if known.Gated() && !pod.Gated() {
 		l.Opened(pod.UID, s.Now)
 	}
@@ -162,7 +192,7 @@ func (l *Ledger) Abandon(uid types.UID, now time.Time) {
 		return
 	}
 	if f := l.block(pod, now); f.Cause != "" && pod.abandoned.IsZero() {
-		l.file(keyOf(f), entry{pod: uid, cause: f.Cause, at: now, seen: now, born: pod.born, running: l.running() - 1}, f)
+		l.insert(keyOf(f), entry{pod: uid, at: now, seen: now, born: pod.born, running: l.running() - 1}, f)
 	}
 	pod.abandoned = now
 }
@@ -172,43 +202,6 @@ func (l *Ledger) Opened(uid types.UID, now time.Time) {
 	if pod, ok := l.live[uid]; ok && !pod.opened {
 		pod.opened, pod.born = true, now
 	}
-}
-
-func (l *Ledger) bury(pod *failure.Pod, s Sighting) []failure.Failure {
-	e := entry{born: s.date(pod.Created), running: unknownCount}
-	if s.Witnessed && !s.Listed {
-		e.running = l.running()
-	}
-	failures := pod.Failures
-	if known, ok := l.live[pod.UID]; ok {
-		if known.ran && len(failures) > 0 {
-			failures = []failure.Failure{failures[0].AfterRunning()}
-		}
-		e.born = known.born
-		if known.Admitted && len(pod.Failures) > 0 {
-			l.admittedFailed = s.Now
-		}
-		l.endSpell(known, s.Now, pod.Deleting)
-		for _, exit := range known.exits {
-			// A pod that is being deleted shows no exit, so one that is known came before.
-			if s.Now.Sub(exit.at) < dyingTime && !known.Deleting {
-				l.unfile(seriesKey{cause: exit.cause, variant: exit.variant, node: known.Node}, exit.sameExit)
-			}
-		}
-		delete(l.live, pod.UID)
-		delete(l.findings, pod.UID)
-	}
-	if l.dead == nil {
-		l.dead = map[types.UID]DeadPod{}
-	}
-	l.dead[pod.UID] = DeadPod{PodID: PodID{pod.Name, pod.UID}, Created: pod.Created, died: s.Now, deleting: pod.Deleting, failsRevision: pod.FailsRevision}
-	if pod.FailsRevision {
-		l.deadFailing++
-	}
-	for _, f := range failures {
-		l.add(e, pod, f, s)
-	}
-	return failures
 }
 
 func (l *Ledger) running() (n int32) {
@@ -231,35 +224,19 @@ func (l *Ledger) countExits(known *livePod, pod *failure.Pod, f failure.Failure,
 			known.exits[i].exit = f.Exit - 1
 		}
 	}
-	doubted := known.exits[i].cause == failure.SandboxFailed && f.Vague()
+	doubted := known.exits[i].key.cause == failure.SandboxFailed && f.Vague()
 	var news []failure.Failure
 	for left := min(f.Exit-known.exits[i].exit, maxUnseenExits); left > 0; left-- {
 		e := entry{born: known.born, undated: left > 1 && !s.Witnessed}
-		known.exits[i], l.output = lastExit{l.add(e, pod, f, s), f.Variant, doubted}, cmp.Or(pod.Output, l.output)
+		known.exits[i], l.output = lastExit{l.add(e, pod, f, s), keyOf(f), doubted}, cmp.Or(pod.Output, l.output)
 		news = append(news, f)
 	}
 	return news
 }
 
-// Remove forgets a pod that no longer exists. Its failures still count.
-func (l *Ledger) Remove(uid types.UID, now time.Time) {
-	if known, ok := l.live[uid]; ok {
-		l.endSpell(known, now, true)
-	}
-	if l.dead[uid].failsRevision {
-		l.deadFailing--
-	}
-	delete(l.live, uid)
-	delete(l.findings, uid)
-	delete(l.dead, uid)
-	l.gone.add(uid, now)
-}
-
 // Clear stops the failures up to a time from counting, those that are yet to be seen included.
 func (l *Ledger) Clear(until time.Time) {
-	if until.After(l.cleared) {
-		l.cleared = until
-	}
+	l.cleared = Latest(l.cleared, until)
 }
 
 // AtLimitSince notes whether the failures that count are at a limit, and returns since when, or zero.

@@ -193,7 +193,7 @@ func TestALedgerLetsGoOfThePast(t *testing.T) {
 	}
 	l.StoredUntil = at(3600)
 	l.Summarize(at(3601), config.Defaults())
-	if kept := len(l.series) + len(l.spells) + len(l.gone.removed) + len(l.live) + len(l.dead); kept != 0 {
+	if kept := len(l.series) + len(l.unsettled) + len(l.removed) + len(l.live) + len(l.dead); kept != 0 {
 		t.Errorf("it keeps %d things", kept)
 	}
 }

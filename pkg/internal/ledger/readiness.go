@@ -4,27 +4,24 @@ import (
 	"slices"
 	"time"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
+	"revisionguard.dev/revision-guard/pkg/internal/config"
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-// spell is a time for which a pod was Ready.
-type spell struct {
-	from time.Time
-	// until is zero if nothing went wrong: a pod that was told to leave counts as staying Ready,
-	// or a revision that scales to zero quickly would never recover.
-	until time.Time
-}
+// hangTime is longer than a pod takes to shed its load.
+const hangTime = 30 * time.Second
 
-// Spell is a time for which a pod served.
-type Spell struct {
-	From, Until time.Time
+// period is a time for which a pod was Ready.
+type period struct {
+	from, until time.Time
 }
 
 func (l *Ledger) trackReadiness(known *livePod, pod *failure.Pod, s Sighting) {
 	ready := pod.Ready && !pod.Deleting
 	known.wasReady = known.wasReady || pod.Ready || pod.WasReady
 	if !ready || !pod.ReadySince.Equal(known.ReadySince) {
-		l.endSpell(known, s.Now, pod.Deleting)
+		l.endReadiness(known, s.Now, pod.Deleting)
 	}
 	if ready && known.readySince.IsZero() {
 		known.readySince, known.unreadySince = s.date(pod.ReadySince), time.Time{}
@@ -34,22 +31,24 @@ func (l *Ledger) trackReadiness(known *livePod, pod *failure.Pod, s Sighting) {
 	}
 }
 
-func (l *Ledger) endSpell(known *livePod, now time.Time, dismissed bool) {
+func (l *Ledger) endReadiness(known *livePod, now time.Time, dismissed bool) {
 	if known.readySince.IsZero() {
 		return
 	}
-	ended := spell{from: known.readySince}
-	if !dismissed || l.Stopped {
-		ended.until = now
+	ended := period{known.readySince, now}
+	l.served = lastOf(append(l.served, ended), maxRecent)
+	if dismissed && !l.Stopped {
+		// It counts as staying Ready, or a revision that scales to zero quickly would never recover.
+		ended.until = time.Time{}
 	}
-	l.spells, l.served = append(l.spells, ended), appendLatest(l.served, Spell{known.readySince, now})
+	l.unsettled = append(l.unsettled, ended)
 	known.readySince = time.Time{}
 }
 
-// settle clears the failures before each spell of readiness that has lasted stableAfter. It
+// settle clears the failures before each period of readiness that has lasted stableAfter. It
 // returns when the next one will have, or zero.
 func (l *Ledger) settle(now time.Time, stableAfter time.Duration) (next time.Time) {
-	decided := func(s spell) bool {
+	decided := func(s period) bool {
 		due := s.from.Add(stableAfter)
 		switch {
 		case !s.from.After(l.stable), !s.until.IsZero() && s.until.Before(due):
@@ -61,9 +60,9 @@ func (l *Ledger) settle(now time.Time, stableAfter time.Duration) (next time.Tim
 		}
 		return true
 	}
-	l.spells = slices.DeleteFunc(l.spells, decided)
+	l.unsettled = slices.DeleteFunc(l.unsettled, decided)
 	for _, pod := range l.live {
-		decided(spell{from: pod.readySince})
+		decided(period{from: pod.readySince})
 	}
 	l.Clear(l.stable)
 	return next
@@ -71,15 +70,15 @@ func (l *Ledger) settle(now time.Time, stableAfter time.Duration) (next time.Tim
 
 // ServedSince returns for how long pods that turned Ready after a time have served, one or more at once.
 func (sum Summary) ServedSince(since, now time.Time) (total time.Duration) {
-	spells := slices.Clone(sum.served)
+	periods := slices.Clone(sum.served)
 	for _, pod := range sum.Live {
-		spells = append(spells, Spell{pod.ReadySince, now})
+		periods = append(periods, period{pod.ReadySince, now})
 	}
-	spells = slices.DeleteFunc(spells, func(s Spell) bool { return !s.From.After(since) })
-	slices.SortFunc(spells, func(a, b Spell) int { return a.From.Compare(b.From) })
-	for _, s := range spells {
-		total += max(0, s.Until.Sub(Latest(s.From, since)))
-		since = Latest(since, s.Until)
+	periods = slices.DeleteFunc(periods, func(s period) bool { return !s.from.After(since) })
+	slices.SortFunc(periods, func(a, b period) int { return a.from.Compare(b.from) })
+	for _, s := range periods {
+		total += max(0, s.until.Sub(Latest(s.from, since)))
+		since = Latest(since, s.until)
 	}
 	return total
 }
@@ -89,18 +88,29 @@ func (sum Summary) LastServed() time.Time {
 	if len(sum.served) == 0 {
 		return time.Time{}
 	}
-	return sum.served[len(sum.served)-1].Until
+	return sum.served[len(sum.served)-1].until
 }
 
-// Latest returns the latest of some times.
-func Latest(times ...time.Time) time.Time {
-	return slices.MaxFunc(times, time.Time.Compare)
-}
-
-// Earliest returns the earlier of two times, of which zero means never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+// hung returns the pods that have served and no longer do, once none has for hangTime. It leaves out
+// those that their node explains, or an exit since they last turned Ready.
+func (l *Ledger) hung(sum *Summary, now time.Time, settings config.Settings) (hung []guard.Tally) {
+	if settings.Kind(failure.ReadinessLost) == failure.Benign || slices.ContainsFunc(sum.Live, func(p LivePod) bool { return p.Ready }) {
+		return nil
 	}
-	return a
+	since := sum.LastServed()
+	for _, pod := range l.live {
+		exited := slices.ContainsFunc(pod.exits, func(e lastExit) bool { return e.at.After(Latest(l.stable, pod.turnedReady)) })
+		if !pod.unreadySince.IsZero() && !pod.Deleting && !exited && (l.NodeReady == nil || l.NodeReady(pod.Node)) {
+			hung, since = append(hung, guard.Tally{Cause: failure.ReadinessLost, Node: pod.Node, Count: 1}), Latest(since, pod.unreadySince)
+		}
+	}
+	at := since.Add(hangTime)
+	if len(hung) > 0 && now.Before(at) {
+		sum.Changes = Earliest(sum.Changes, at)
+		return nil
+	}
+	for i := range hung {
+		hung[i].First, hung[i].Last = at, at
+	}
+	return hung
 }

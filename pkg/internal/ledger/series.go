@@ -12,14 +12,17 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-// maxEntries bounds a ledger, since a service chooses its own window and may turn its limits off.
-// It is above what the default window holds of a storm.
-const maxEntries = 20_000
+const (
+	// maxEntries bounds a ledger, since a service chooses its own window and may turn its limits off.
+	// It is above what the default window holds of a storm.
+	maxEntries = 20_000
+	// maxRecent bounds its other lists, and so the look-ups of Events that a storm can cause.
+	maxRecent = 20
+)
 
 // entry is one failure.
 type entry struct {
 	pod       types.UID
-	cause     guard.Cause
 	container string
 	at        time.Time
 	// seen is when the guard witnessed it, or zero.
@@ -53,8 +56,9 @@ type series struct {
 	entries []entry
 	// unsorted is set by an entry that came out of order, as those of a list do.
 	unsorted bool
-	detail   string
-	detailAt time.Time
+	// newest is the failure that gives a tally its detail.
+	newest   failure.Failure
+	newestAt time.Time
 	// lastBorn is the latest born of all its entries.
 	lastBorn time.Time
 	// If a node is to blame for the series, these have the times of the failures that are not forgiven,
@@ -63,16 +67,17 @@ type series struct {
 }
 
 func (l *Ledger) add(e entry, pod *failure.Pod, f failure.Failure, s Sighting) entry {
-	e.pod, e.cause, e.container, e.at = pod.UID, f.Cause, f.Container, s.date(f.At)
+	e.pod, e.container, e.at = pod.UID, f.Container, s.date(f.At)
 	e.exit, e.restarts = f.Exit, f.RestartCount
 	if s.fresh(f.At) {
 		e.seen = s.Now
 	}
 	if e.at.After(l.keptSince()) {
-		l.file(keyOf(f), e, f)
+		l.insert(keyOf(f), e, f)
 	}
-	if e.at.After(l.cleared) {
-		l.ask(VagueFailure{Pod: pod.Name, UID: pod.UID, Failure: f, at: e.at, asked: s.Now})
+	vague := VagueFailure{Pod: pod.Name, UID: pod.UID, Failure: f, at: e.at, seen: s.Now}
+	if f.Vague() && e.at.After(l.cleared) && !slices.Contains(l.vague, vague) {
+		l.vague = lastOf(append(l.vague, vague), maxRecent)
 	}
 	return e
 }
@@ -80,7 +85,7 @@ func (l *Ledger) add(e entry, pod *failure.Pod, f failure.Failure, s Sighting) e
 func (l *Ledger) addBlock(f failure.Failure, at time.Time) {
 	if key := keyOf(f); at.After(l.StoredUntil) {
 		key.blocked = true
-		l.file(key, entry{cause: f.Cause, at: at}, f)
+		l.insert(key, entry{at: at}, f)
 	}
 }
 
@@ -91,12 +96,9 @@ func (l *Ledger) keptSince() time.Time {
 	return l.cleared
 }
 
-func (l *Ledger) file(key seriesKey, e entry, f failure.Failure) {
+func (l *Ledger) insert(key seriesKey, e entry, f failure.Failure) {
 	s := l.series[key]
 	if s == nil {
-		if l.series == nil {
-			l.series = map[seriesKey]*series{}
-		}
 		s = &series{}
 		l.series[key] = s
 	}
@@ -104,14 +106,12 @@ func (l *Ledger) file(key seriesKey, e entry, f failure.Failure) {
 		s.unsorted = true
 	}
 	s.entries = append(s.entries, e)
-	if e.born.After(s.lastBorn) {
-		s.lastBorn = e.born
+	s.lastBorn = Latest(s.lastBorn, e.born)
+	if !e.at.Before(s.newestAt) {
+		s.newest, s.newestAt = f, e.at
 	}
-	if !e.at.Before(s.detailAt) {
-		s.detail, s.detailAt = f.Detail, e.at
-	}
-	if key.blamesNode() {
-		l.charge(s, key, e)
+	if !key.blocked && key.blame() == failure.BlameNode {
+		l.blameFailure(s, key, e)
 	}
 }
 
@@ -119,8 +119,8 @@ func (e entry) sameExit(other entry) bool {
 	return e.pod == other.pod && e.container == other.container && e.exit == other.exit
 }
 
-// unfile takes entries out of a series and returns them.
-func (l *Ledger) unfile(key seriesKey, match func(entry) bool) (taken []entry) {
+// extract takes entries out of a series and returns them.
+func (l *Ledger) extract(key seriesKey, match func(entry) bool) (taken []entry) {
 	if s := l.series[key]; s != nil {
 		s.entries = slices.DeleteFunc(s.entries, func(e entry) bool {
 			if match(e) {
@@ -158,21 +158,21 @@ func (s *series) after(t time.Time) []entry {
 }
 
 // tally counts some of the entries, oldest first.
-func (s *series) tally(key seriesKey, entries []entry) guard.Tally {
-	return guard.Tally{
-		Cause: key.cause, Variant: key.variant, Node: key.node, Count: int32(min(len(entries), math.MaxInt32)), //nolint:gosec // Bounded.
-		First: entries[0].at, Last: entries[len(entries)-1].at, Detail: s.detail,
-	}
+func (s *series) tally(entries []entry) guard.Tally {
+	t := s.newest.Tally()
+	t.Count = int32(min(len(entries), math.MaxInt32)) //nolint:gosec // Bounded.
+	t.First, t.Last = entries[0].at, entries[len(entries)-1].at
+	return t
 }
 
 // unstored counts the entries after the time up to which a history has them.
-func (s *series) unstored(key seriesKey, stored time.Time) (guard.Tally, bool) {
+func (s *series) unstored(stored time.Time) (guard.Tally, bool) {
 	entries := s.after(stored)
 	if len(entries) == 0 {
 		return guard.Tally{}, false
 	}
-	t := s.tally(key, entries)
-	if failure.EffectOf(key.cause) == failure.Restarts {
+	t := s.tally(entries)
+	if failure.EffectOf(t.Cause) == failure.Restarts {
 		for _, e := range entries {
 			if e.undated && e.born.Before(stored) {
 				t.Count--

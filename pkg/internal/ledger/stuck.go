@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
@@ -17,14 +18,12 @@ const (
 	lastLook = 5 * time.Minute
 )
 
-// finding is what is known of a pod beyond its status. A pod that starts in good time has none.
+// finding is what an examination has found out about a pod, for as long as it stays at the same step.
 type finding struct {
 	// block has no cause if nothing is wrong so far.
 	block failure.Failure
 	// next is when to look again, or zero for never.
 	next time.Time
-	// step is the one that the pod was at. The finding ends with it.
-	step failure.Step
 }
 
 func stepOf(pod *failure.Pod) failure.Step {
@@ -34,57 +33,29 @@ func stepOf(pod *failure.Pod) failure.Step {
 	return pod.Start.Step
 }
 
-func blockOf(pod *failure.Pod) failure.Failure {
+// block returns what keeps a pod from serving, which has no cause if nothing does.
+func (l *Ledger) block(pod *livePod, now time.Time) failure.Failure {
+	if f, ok := pod.NeverReady(l.ProgressDeadline); ok && !pod.wasReady && !now.Before(f.At) {
+		return f
+	}
+	if pod.finding != nil && pod.Preparing() {
+		return pod.finding.block
+	}
 	if i := slices.IndexFunc(pod.Failures, func(f failure.Failure) bool { return f.Effect == failure.Blocks }); i >= 0 {
 		return pod.Failures[i]
 	}
 	return failure.Failure{}
 }
 
-func (l *Ledger) note(uid types.UID, f finding) {
-	if l.findings == nil {
-		l.findings = map[types.UID]finding{}
-	}
-	l.findings[uid] = f
-}
-
-// trackFinding drops a finding that a new status has outdated. It keeps a pull's error through the
-// back-off that hides it, or the blame would change with each attempt.
-func (l *Ledger) trackFinding(before, pod *failure.Pod) {
-	was, is := blockOf(before), blockOf(pod)
-	switch {
-	case is.HidesError && was.HidesError:
-	case is.HidesError && was.Cause == is.Cause:
-		l.note(pod.UID, finding{block: was})
-	case pod.Start == nil || pod.Start.Step != l.findings[pod.UID].step:
-		delete(l.findings, pod.UID)
-	}
-}
-
-// block returns what keeps a pod from serving, which has no cause if nothing does.
-func (l *Ledger) block(pod *livePod, now time.Time) failure.Failure {
-	if f, ok := pod.NeverReady(l.ProgressDeadline); ok && !pod.wasReady && !now.Before(f.At) {
-		return f
-	}
-	if found := l.findings[pod.UID]; found.block.Cause != "" && found.step != failure.Probing {
-		return found.block
-	}
-	return blockOf(pod.Pod)
-}
-
 // lookAt is when a pod is next to be examined, or zero.
 func (l *Ledger) lookAt(pod *livePod) time.Time {
-	if found, ok := l.findings[pod.UID]; ok {
-		return found.next
-	}
-	if f, ok := pod.NeverReady(l.ProgressDeadline); ok && !pod.wasReady {
+	switch f, probing := pod.NeverReady(l.ProgressDeadline); {
+	case pod.finding != nil:
+		return pod.finding.next
+	case probing && !pod.wasReady:
 		return f.At
-	}
-	if stepOf(pod.Pod) == failure.Preparing && pod.Admitted {
+	case pod.Preparing() && pod.Admitted:
 		return pod.Start.Since.Add(firstLook)
-	}
-	if f := blockOf(pod.Pod); f.HidesError {
-		return f.At.Add(firstLook)
 	}
 	return time.Time{}
 }
@@ -99,20 +70,15 @@ func (l *Ledger) OverduePods(now time.Time, limit int) (pods []*failure.Pod) {
 	return pods
 }
 
-// Examine takes in a suspect's Events, of which a pod that is Probing needs none. It returns the
+// Examine takes in an overdue pod's Events, of which a pod that is Probing needs none. It returns the
 // failures that are new. Events expire and can be lost, so their absence clears nothing.
 func (l *Ledger) Examine(uid types.UID, events []corev1.Event, now time.Time) []failure.Failure {
 	pod, ok := l.live[uid]
 	if !ok {
 		return nil
 	}
-	before, found := l.findings[uid].block, finding{step: stepOf(pod.Pod)}
-	switch found.step {
-	case failure.Probing:
-		if found.block = l.block(pod, now); found.block.Cause == "" {
-			return nil
-		}
-	case failure.Preparing:
+	before, found := ptr.Deref(pod.finding, finding{}).block, finding{}
+	if pod.Preparing() {
 		var past bool
 		if found.block, past = pod.Stuck(events); len(events) == 0 {
 			found.block = before
@@ -120,13 +86,11 @@ func (l *Ledger) Examine(uid types.UID, events []corev1.Event, now time.Time) []
 		if !past {
 			found.next = now.Add(min(max(now.Sub(pod.Start.Since), firstLook), lastLook))
 		}
-	default:
-		if f := blockOf(pod.Pod); f.HidesError {
-			l.note(uid, finding{block: failure.Refine(f, events)})
-		}
+	} else if found.block = l.block(pod, now); found.block.Cause != failure.NeverReady {
+		// It has moved on since it was found overdue.
 		return nil
 	}
-	if l.note(uid, found); found.block.Cause == "" || found.block.Cause == before.Cause {
+	if pod.finding = &found; found.block.Cause == "" || found.block.Cause == before.Cause {
 		return nil
 	}
 	// The history may have it already, if the pod is older than this ledger.

@@ -39,7 +39,7 @@ func TestAStuckPodIsShownUntilItMovesOn(t *testing.T) {
 	const missing = "VolumeUnavailable SourceMissing"
 	var l Ledger
 	l.Observe(startingAt(failure.Preparing), seen(0))
-	if sum := mustShow(t, &l, 29, ""); !sum.NextLook.Equal(at(30)) || !sum.Unexamined || len(l.OverduePods(at(29), 5)) > 0 || len(l.OverduePods(at(30), 5)) != 1 {
+	if sum := mustShow(t, &l, 29, ""); !sum.NextLook.Equal(at(30)) || len(l.OverduePods(at(29), 5)) > 0 || len(l.OverduePods(at(30), 5)) != 1 {
 		t.Errorf("The first look is at %v", sum.NextLook)
 	}
 	events := said("FailedMount", `secret "a" not found`, 20)
@@ -47,14 +47,14 @@ func TestAStuckPodIsShownUntilItMovesOn(t *testing.T) {
 		t.Errorf("The news are %v, then %v", first, again)
 	}
 	l.Observe(startingAt(failure.Preparing), seen(61))
-	if sum := mustShow(t, &l, 61, missing); !sum.NextLook.Equal(at(120)) || sum.Unexamined {
+	if sum := mustShow(t, &l, 61, missing); !sum.NextLook.Equal(at(120)) {
 		t.Errorf("The third look is at %v", sum.NextLook)
 	}
 	l.Examine("a", nil, at(4000))
 	mustShow(t, &l, 4000, missing)
 
 	l.Observe(startingAt(failure.Prepared), seen(4001))
-	if sum := mustShow(t, &l, 4001, ""); !sum.NextLook.IsZero() || len(l.findings) > 0 {
+	if sum := mustShow(t, &l, 4001, ""); !sum.NextLook.IsZero() || l.live["a"].finding != nil {
 		t.Errorf("A pod with its sandbox is looked at again at %v, or has a finding", sum.NextLook)
 	}
 }
@@ -66,7 +66,7 @@ func TestASlowPullIsLookedAtOnce(t *testing.T) {
 	if sum := mustShow(t, &l, 900, ""); !sum.NextLook.IsZero() {
 		t.Errorf("It is looked at again at %v", sum.NextLook)
 	}
-	if l.Remove("a", at(901)); len(l.findings) > 0 {
+	if l.Remove("a", at(901)); len(l.live) > 0 {
 		t.Error("Its finding outlives it")
 	}
 }
@@ -79,34 +79,12 @@ func TestNeverReadyGoesByTheProgressDeadline(t *testing.T) {
 	}
 	mustShow(t, &l, 1800, "NeverReady NoAnswer")
 	if news := l.Examine("a", nil, at(1800)); len(news) != 1 || len(l.OverduePods(at(9000), 5)) > 0 {
-		t.Errorf("The news are %v, or it stays a suspect", news)
+		t.Errorf("The news are %v, or it stays overdue", news)
 	}
 	l.Observe(ready("a", 1900), seen(1900))
 	l.Observe(startingAt(failure.Probing), seen(2000))
 	mustShow(t, &l, 2029, "")
 	mustShow(t, &l, 9000, "ReadinessLost ")
-}
-
-func TestABackOffKeepsTheBlameOfItsPull(t *testing.T) {
-	pull := func(variant string) *failure.Pod {
-		pod := pending("a")
-		pod.Failures = []failure.Failure{{Cause: failure.ImagePullFailed, Variant: variant, Effect: failure.Blocks, At: start, Detail: "shop", HidesError: variant == ""}}
-		return pod
-	}
-	var l Ledger
-	for i, pod := range []*failure.Pod{pull("DiskFull"), pull(""), pull(""), pull("DiskFull")} {
-		l.Observe(pod, seen(i))
-		if sum := mustShow(t, &l, i, "ImagePullFailed DiskFull"); !sum.NextLook.IsZero() {
-			t.Error("Its Events are read for nothing")
-		}
-	}
-
-	var restarted Ledger
-	restarted.Observe(pull(""), listed(100))
-	for _, pod := range restarted.OverduePods(at(100), 5) {
-		restarted.Examine(pod.UID, said("Failed", `Failed to pull image "shop": no space left on device`, 90), at(100))
-	}
-	mustShow(t, &restarted, 100, "ImagePullFailed DiskFull")
 }
 
 func TestVariantsAreCountedApart(t *testing.T) {

@@ -41,15 +41,13 @@ type Summary struct {
 	// FailsRevision is true if that is so of any pod, dead or alive.
 	FailsRevision bool
 
-	// VagueSince is when the oldest open VagueFailure was asked, or zero.
+	// VagueSince is when the oldest VagueFailure was seen, or zero.
 	VagueSince time.Time
-	// Refined has the latest answers, oldest first, whether or not their failures still count here.
+	// Refined has the latest refinements, oldest first, whether or not their failures still count here.
 	Refined []Refinement
 
 	// NextLook is when a pod is next due to be examined, or zero: see OverduePods.
 	NextLook time.Time
-	// Unexamined is true if a pod may lack a volume or its sandbox, and its Events have yet to be read.
-	Unexamined bool
 
 	// Live has the pods that have not ended and are not being deleted, oldest first.
 	Live []LivePod
@@ -61,7 +59,7 @@ type Summary struct {
 	// Changes is when the passing of time alone may next change this summary, or zero.
 	Changes time.Time
 
-	served []Spell
+	served []period
 }
 
 // Count is what the limits go by.
@@ -103,10 +101,10 @@ type LivePod struct {
 func (l *Ledger) Summarize(now time.Time, settings config.Settings) Summary {
 	sum := Summary{Changes: l.settle(now, settings.StableAfter), Stable: l.stable, Dead: len(l.dead), Output: l.output, FailsRevision: l.deadFailing > 0}
 	l.Clear(now.Add(-settings.FailureWindow))
-	l.gone.expire(now)
+	l.sweepRemoved(now)
 	l.bound()
 	if sum.Refined = slices.Clone(l.refined); len(l.vague) > 0 {
-		sum.VagueSince = l.vague[0].asked
+		sum.VagueSince = l.vague[0].seen
 	}
 	sum.served, sum.Missteered = slices.Clone(l.served), l.missteered
 	l.summarizeBlame(&sum, now, settings)
@@ -127,7 +125,7 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 		if kind == failure.Benign {
 			continue
 		}
-		if t, ok := s.unstored(key, l.StoredUntil); ok {
+		if t, ok := s.unstored(l.StoredUntil); ok {
 			sum.Unstored = append(sum.Unstored, t)
 		}
 		counted := s.after(l.cleared)
@@ -135,9 +133,10 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 			continue
 		}
 		first, last := counted[0], counted[len(counted)-1]
-		sum.Failures = append(sum.Failures, s.tally(key, counted))
+		tally := s.tally(counted)
+		sum.Failures = append(sum.Failures, tally)
 		sum.Changes = Earliest(sum.Changes, first.at.Add(settings.FailureWindow))
-		if failure.EffectOfTally(guard.Tally{Cause: key.cause, Variant: key.variant}) == failure.Restarts {
+		if failure.EffectOfTally(tally) == failure.Restarts {
 			continue
 		}
 		switch period := Latest(l.cleared, now.Add(-settings.MaxFailureRate.Per)); key.blame() {
@@ -151,14 +150,9 @@ func (l *Ledger) summarizeFailures(sum *Summary, now time.Time, settings config.
 		default:
 			sum.Ends.add(kind, len(counted), len(s.after(period)))
 		}
-		if s.lastBorn.After(lastBorn) {
-			lastBorn = s.lastBorn
-		}
+		lastBorn, sum.EndWitnessed = Latest(lastBorn, s.lastBorn), Latest(sum.EndWitnessed, last.seen)
 		if firstEnd.IsZero() || first.at.Before(firstEnd) {
 			firstEnd, sum.RunningAtFirst = first.at, first.running
-		}
-		if last.seen.After(sum.EndWitnessed) {
-			sum.EndWitnessed = last.seen
 		}
 	}
 	if lastBorn.After(firstEnd) {
@@ -191,15 +185,14 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 			continue
 		}
 		for _, e := range pod.exits {
-			if e.at.After(l.cleared) && !e.doubted && settings.Kind(e.cause) == failure.Permanent {
+			if e.at.After(l.cleared) && !e.doubted && settings.Kind(e.key.cause) == failure.Permanent {
 				sum.Crashes = append(sum.Crashes, Crash{Restarts: e.restarts, Witnessed: e.seen, WasReady: pod.wasReady})
 			}
 		}
 		if f := l.block(pod, now); f.Cause != "" && settings.Kind(f.Cause) != failure.Benign {
-			blocked, sum.Live[len(sum.Live)-1].Block = append(blocked, f.Tally()), f.Tally()
+			blocked = append(blocked, f.Tally())
+			sum.Live[len(sum.Live)-1].Block = blocked[len(blocked)-1]
 		}
-		_, examined := l.findings[pod.UID]
-		sum.Unexamined = sum.Unexamined || !examined && stepOf(pod.Pod) == failure.Preparing
 		sum.NextLook = Earliest(sum.NextLook, l.lookAt(pod))
 	}
 	sum.Blocked = Merge(blocked, l.hung(sum, now, settings))

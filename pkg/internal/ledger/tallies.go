@@ -79,3 +79,16 @@ func Total(tallies []guard.Tally) (n int64) {
 	}
 	return n
 }
+
+// Latest returns the latest of some times.
+func Latest(times ...time.Time) time.Time {
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
+// Earliest returns the earlier of two times, of which zero means never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -3,7 +3,6 @@ package failure
 import (
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -42,10 +41,6 @@ func TestRefine(t *testing.T) {
 	loading.Spec.Containers[0].StartupProbe = &corev1.Probe{FailureThreshold: 30, PeriodSeconds: 5}
 	stop := event("Killing", "Stopping container user-container", app, 995)
 	changed := func(times ...int) corev1.Event { return event("SandboxChanged", "", "", times...) }
-	backingOff := pod(container(app, 0, waiting("ImagePullBackOff", `Back-off pulling image "example.com/shop:v2"`), none))
-	pullError := func(image, message string, when int) corev1.Event {
-		return event("Failed", `Failed to pull image "`+image+`": `+message, app, when)
-	}
 	ended := pod(phase(corev1.PodSucceeded))
 
 	tests := []struct {
@@ -78,8 +73,6 @@ func TestRefine(t *testing.T) {
 		{"a stop before the next change is told", crash, []corev1.Event{changed(900), stop}, "SandboxFailed #2 ()"},
 		{"a crash after a reboot", crash, []corev1.Event{changed(989)}, crashed},
 		{"a crash after trouble with the network", crash, []corev1.Event{changed(900, 950, 989)}, crashed},
-		{"the error behind a back-off", backingOff, []corev1.Event{pullError("example.com/shop:v2", "EOF", 5), pullError("example.com/shop:v2", "not found", 9), pullError("other", "denied", 10)},
-			"ImagePullFailed blocks (example.com/shop:v2, not found)"},
 		{"a rejection of a pod that had started", pod(failed("OutOfcpu", noCPU)), []corev1.Event{event("Started", "", app, 3)}, "Disrupted ends (its kubelet restarted and refused it with OutOfCPU)"},
 		{"a block stays a block", pod(container(app, 0, waiting("CreateContainerError", ""), none)), []corev1.Event{event("Failed", watches, app, 500)}, "InotifyExhausted blocks (container user-container)"},
 		{"a precise cause stays", pod(container(app, 0, exited("OOMKilled", 137, 1000), none)), []corev1.Event{kill(app, 995)}, "OOMKilled #1 (container user-container, limit 128Mi)"},
@@ -95,9 +88,9 @@ func TestRefine(t *testing.T) {
 			if got := brief([]Failure{after})[0]; got != test.want {
 				t.Errorf("Refine() = %s, want %s", got, test.want)
 			}
-			after.Cause, after.Variant, after.Detail, after.NodeRejected = before.Cause, before.Variant, before.Detail, before.NodeRejected
-			if diff := cmp.Diff(before, after); diff != "" {
-				t.Errorf("more than the cause and detail changed:\n%s", diff)
+			after.Cause, after.Variant, after.interned, after.NodeRejected = before.Cause, before.Variant, before.interned, before.NodeRejected
+			if after != before {
+				t.Errorf("more than the cause and detail changed: %+v became %+v", before, after)
 			}
 		})
 	}

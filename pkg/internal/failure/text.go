@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // maxQuoted bounds the work on one message. The API server allows 32 KiB in a condition.
@@ -56,6 +58,42 @@ func essence(message string) string {
 	}))
 }
 
+// Printable makes s one line of valid UTF-8, of at most limit bytes, that is safe on a terminal.
+// Each run of white space becomes one space, anything else that does not print becomes "?", and a
+// cut ends in "...". The result shares no memory with s.
+func Printable(s string, limit int) string {
+	if limit <= 0 {
+		return ""
+	}
+	line := make([]byte, 0, min(len(s), limit))
+	gap := false
+	for _, r := range s {
+		if unicode.IsSpace(r) {
+			gap = len(line) > 0
+			continue
+		}
+		if gap {
+			line, gap = append(line, ' '), false
+		}
+		if r == utf8.RuneError || !unicode.IsPrint(r) {
+			r = '?'
+		}
+		if line = utf8.AppendRune(line, r); len(line) > limit {
+			return cut(line, limit)
+		}
+	}
+	return string(line)
+}
+
+// cut shortens a line that is longer than limit.
+func cut(line []byte, limit int) string {
+	mark := "..."
+	if limit <= len(mark) {
+		mark = ""
+	}
+	return strings.TrimRight(strings.ToValidUTF8(string(line[:limit-len(mark)]), ""), " ") + mark
+}
+
 // fit shortens a message in its middle: an error starts with what was tried, and ends with why it failed.
 func fit(message string, limit int) string {
 	line := Printable(message, maxQuoted)
@@ -68,23 +106,6 @@ func fit(message string, limit int) string {
 		tail = whole
 	}
 	return head + " " + strings.ToValidUTF8(tail, "")
-}
-
-// detailOf words a failure as its subject, our gist of the message, and the message's own words.
-func detailOf(subject, gist, quote string) string {
-	if strings.Contains(strings.ToLower(quote), gist) {
-		gist = ""
-	}
-	lead := join(subject, gist)
-	switch {
-	case quote == "":
-		return lead
-	case gist != "":
-		lead += ": "
-	case lead != "":
-		lead += separator
-	}
-	return lead + fit(quote, MaxDetail-len(lead))
 }
 
 // runtimeOpenings are how the errors of a kubelet or a runtime begin.
@@ -102,4 +123,31 @@ func quoteRuntime(message string) string {
 		return ""
 	}
 	return essence(message)
+}
+
+// submatches returns the groups of the first match, which are all empty if there is none.
+func submatches(pattern *regexp.Regexp, s string) []string {
+	if m := pattern.FindStringSubmatch(s); m != nil {
+		return m
+	}
+	return make([]string, pattern.NumSubexp()+1)
+}
+
+func containsAny(s string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
+}
+
+func withoutStop(s string) string { return strings.TrimRight(s, ". \t\r\n") }
+
+// join lists the parts that are not empty.
+func join(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
+}
+
+// around wraps s, unless it is empty.
+func around(before, s, after string) string {
+	if s == "" {
+		return ""
+	}
+	return before + s + after
 }

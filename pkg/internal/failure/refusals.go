@@ -2,6 +2,7 @@ package failure
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,10 +26,9 @@ var (
 
 // InspectDeployment reports whether the API server refuses to create a Deployment's pods.
 func InspectDeployment(d *appsv1.Deployment) (Failure, bool) {
-	for i := range d.Status.Conditions {
-		c := &d.Status.Conditions[i]
+	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason != "FailedDelete" {
-			return Refusal(d.Name, c.Message, later(c.LastTransitionTime.Time, d.CreationTimestamp.Time)), true
+			return Refusal(d.Name, c.Message, latest(c.LastTransitionTime.Time, d.CreationTimestamp.Time)), true
 		}
 	}
 	return Failure{}, false
@@ -47,10 +47,7 @@ func Refusal(owner, message string, at time.Time) Failure {
 			}
 		}
 	}
-	return Failure{
-		Cause: PodCreationRefused, Variant: match(PodCreationRefused, evidence{message: message}).name,
-		Effect: Blocks, At: at, Detail: fit(withoutStop(detail), MaxDetail),
-	}
+	return Failure{Effect: Blocks, At: at}.as(PodCreationRefused, facts{quote: withoutStop(detail)}, evidence{message: message})
 }
 
 // MayBeForPlacement reports whether a refusal could be of a pod's scheduling gates or its affinity. Those
@@ -69,4 +66,39 @@ func withoutPodNames(message, owner string) string {
 		}
 		return name
 	})
+}
+
+var (
+	// controlPlane is the taint of the cluster's own nodes. It is in nearly every tally, and says nothing about the pod.
+	controlPlane = regexp.MustCompile(`had untolerated taint \{(?:node-role\.kubernetes\.io/(?:control-plane|master)|CriticalAddonsOnly)[^}]*\}`)
+	// nextReason is where one of the scheduler's counts ends and another begins.
+	nextReason = regexp.MustCompile(`, (\d+ )`)
+)
+
+// unscheduled judges the scheduler's message for a pod that fits no node.
+func unscheduled(message string, at time.Time) Failure {
+	// What follows the tally is the scheduler's account of the remedies that it tried.
+	tally, _, _ := strings.Cut(message, " preemption:")
+	tally, _, _ = strings.Cut(tally, " no new claims to deallocate")
+	tally = withoutStop(tally[:min(len(tally), maxQuoted)])
+	cause := Unschedulable
+	if strings.Contains(tally, "node(s) were unschedulable") || strings.Contains(tally, "{"+corev1.TaintNodeUnschedulable+":") {
+		cause = NodesCordoned
+	}
+	known := facts{quote: Printable(shortTally(tally), MaxDetail)}
+	return Failure{Effect: Blocks, At: at}.as(cause, known, evidence{message: controlPlane.ReplaceAllString(tally, "")})
+}
+
+// shortTally puts taints last in a tally that will be cut. A large cluster has one for each node pool.
+func shortTally(tally string) string {
+	total, list, ok := strings.Cut(tally, ": ")
+	if !ok || len(tally) <= MaxDetail {
+		return tally
+	}
+	reasons := strings.Split(nextReason.ReplaceAllString(strings.ReplaceAll(list, "node(s) had untolerated ", ""), "\n$1"), "\n")
+	poolTaint := func(reason string) bool {
+		return strings.Contains(reason, "taint {") && !strings.Contains(reason, "{node.kubernetes.io/")
+	}
+	slices.SortStableFunc(reasons, func(a, b string) int { return trueFirst(!poolTaint(a), !poolTaint(b)) })
+	return total + ": " + strings.Join(reasons, ", ")
 }

@@ -25,8 +25,8 @@ func TestOutOfInotify(t *testing.T) {
 		"accept tcp: too many open files":                                                false,
 		"watching config with fsnotify\nrate limit reached":                              false,
 	} {
-		if got := OutOfInotify(message); got != want {
-			t.Errorf("OutOfInotify(%q) = %t", message, got)
+		if got := outOfInotify(message); got != want {
+			t.Errorf("outOfInotify(%q) = %t", message, got)
 		}
 	}
 }

@@ -10,33 +10,20 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 )
 
-// maxQuestions bounds the look-ups that a storm can cause.
-const maxQuestions = 20
-
 // VagueFailure is a failure that its pod's Events may make more precise.
 type VagueFailure struct {
 	Pod     string
 	UID     types.UID
 	Failure failure.Failure
 
-	// at is the failure's time in the ledger, and asked when the ledger heard of it.
-	at, asked time.Time
+	// at is the failure's time in the ledger, and seen when the ledger heard of it.
+	at, seen time.Time
 }
 
 // Refinement is a failure that has been moved to a more precise cause. A hold's record may have
 // taken it in before that.
 type Refinement struct {
 	From, To guard.Tally
-}
-
-func (l *Ledger) ask(q VagueFailure) {
-	if q.Failure.Vague() && !slices.Contains(l.vague, q) {
-		l.vague = appendLatest(l.vague, q)
-	}
-}
-
-func appendLatest[T any](list []T, item T) []T {
-	return append(list[max(0, len(list)+1-maxQuestions):], item)
 }
 
 // Refine moves the failures that Events have made more precise since they were stored. One that has
@@ -57,29 +44,27 @@ func Refine(stored []guard.Tally, refinements []Refinement) []guard.Tally {
 	return slices.DeleteFunc(tallies, func(t guard.Tally) bool { return t.Count == 0 })
 }
 
-// VagueFailures returns the latest questions that have no answer yet.
+// VagueFailures returns the latest that have yet to be resolved.
 func (l *Ledger) VagueFailures() []VagueFailure {
 	return slices.Clone(l.vague)
 }
 
-// Resolve settles a question, and moves its failure if the cause is more precise.
-func (l *Ledger) Resolve(q VagueFailure, precise failure.Failure) {
-	l.vague = slices.DeleteFunc(l.vague, func(open VagueFailure) bool { return open == q })
-	asked := entry{pod: q.UID, container: q.Failure.Container, exit: q.Failure.Exit}.sameExit
-	if pod, ok := l.live[q.UID]; ok {
-		if i := slices.IndexFunc(pod.exits, func(e lastExit) bool { return asked(e.entry) }); i >= 0 {
-			pod.exits[i].cause, pod.exits[i].variant, pod.exits[i].doubted = precise.Cause, precise.Variant, false
+// Resolve takes in what Events made of a vague failure, and moves it if the cause is more precise.
+func (l *Ledger) Resolve(vague VagueFailure, precise failure.Failure) {
+	l.vague = slices.DeleteFunc(l.vague, func(open VagueFailure) bool { return open == vague })
+	same := entry{pod: vague.UID, container: vague.Failure.Container, exit: vague.Failure.Exit}.sameExit
+	if pod, ok := l.live[vague.UID]; ok {
+		if i := slices.IndexFunc(pod.exits, func(e lastExit) bool { return same(e.entry) }); i >= 0 {
+			pod.exits[i].key, pod.exits[i].doubted = keyOf(precise), false
 		}
 	}
-	if precise.Cause == q.Failure.Cause {
+	if precise.Cause == vague.Failure.Cause {
 		return
 	}
 	moved := precise.Tally()
-	moved.First, moved.Last = q.at, q.at
-	l.refined = appendLatest(l.refined, Refinement{From: q.Failure.Tally(), To: moved})
-
-	for _, e := range l.unfile(keyOf(q.Failure), asked) {
-		e.cause = precise.Cause
-		l.file(keyOf(precise), e, precise)
+	moved.First, moved.Last = vague.at, vague.at
+	l.refined = lastOf(append(l.refined, Refinement{From: vague.Failure.Tally(), To: moved}), maxRecent)
+	for _, e := range l.extract(keyOf(vague.Failure), same) {
+		l.insert(keyOf(precise), e, precise)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 )
 
 func deployment(name string, status corev1.ConditionStatus, reason, message string) *appsv1.Deployment {
@@ -29,8 +31,8 @@ func TestRefusalLeavesOutThePodsName(t *testing.T) {
 	}
 	for _, test := range tests {
 		got, ok := InspectDeployment(deployment(test.name, corev1.ConditionTrue, "FailedCreate", test.message))
-		want := Failure{Cause: PodCreationRefused, Variant: got.Variant, Effect: Blocks, At: at(4), Detail: test.want}
-		if diff := cmp.Diff(want, got); !ok || diff != "" {
+		want := guard.Tally{Cause: PodCreationRefused, Variant: got.Variant, Count: 1, First: at(4), Last: at(4), Detail: test.want}
+		if diff := cmp.Diff(want, got.Tally()); !ok || got.Effect != Blocks || diff != "" {
 			t.Errorf("InspectDeployment(%q) = %t (-want +got):\n%s", test.message, ok, diff)
 		}
 	}
