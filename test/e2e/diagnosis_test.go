@@ -88,7 +88,7 @@ func TestADiagnosisOutlivesTheGuard(t *testing.T) {
 	}
 	cannotStart := func(name, message string) *rig.Revision {
 		exit := rig.Exit{Code: 128, Reason: "StartError", Message: "failed to create containerd task: OCI runtime create failed: " + message}
-		return submit(name, rig.CrashLoop(exit), rig.Setting("max-restarts", "2"), rig.Setting("retry-delay", "1s"))
+		return submit(name, rig.CrashLoop(exit), rig.Setting("max-restarts", "2"))
 	}
 	allowRetries := withholdRetries(s.Scenario)
 	volume := submit("volume", rig.Stuck("FailedAttachVolume", `Multi-Attach error for volume "pvc-1" Volume is already used by pod(s) old`))

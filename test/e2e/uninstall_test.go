@@ -110,11 +110,11 @@ spec:
 func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	s.Nodes[1].Cordon()
 	// A stop that was under way at the healing could delete a pod as it turns Ready.
-	withholdRetries(s.Scenario)
+	allowRetries := withholdRetries(s.Scenario)
 	capped := s.Service("capped").Submit(rig.MinScale(2), rig.MaxScale(9), rig.Class(autoscaling.HPA), noRetry)
-	retrying := s.Service("retrying").Submit(rig.MinScale(1), rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "9m"))
+	retrying := s.Service("retrying").Submit(rig.MinScale(1), rig.Setting("stable-after", "9m"))
 	s.Service("recovered").Play(rig.OutOfCPU())
-	recovered := s.Service("recovered").Submit(rig.MinScale(1), rig.Setting("retry-delay", "1s"), rig.Setting("stable-after", "1s"))
+	recovered := s.Service("recovered").Submit(rig.MinScale(1), rig.Setting("stable-after", "1s"))
 	s.Service("stopped").Play(rig.OutOfCPU())
 	stopped := s.Service("stopped").Submit(rig.MinScale(1), rig.Class(autoscaling.KPA), noRetry)
 
@@ -130,6 +130,7 @@ func markedRevisions(s *rig.SerialScenario) []*rig.Revision {
 	recovered.WaitAtZero()
 
 	s.Heal()
+	allowRetries()
 	// The node's admission of the others' pods is news, which would retry these two whatever their delay.
 	s.Intercept(func(c rig.Call) rig.Verdict {
 		if (c.Name == capped.Name || c.Name == stopped.Name) && c.Resource == "revisionhealths" && strings.Contains(string(c.Body), `"state":"retrying"`) {
