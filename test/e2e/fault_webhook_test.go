@@ -77,6 +77,18 @@ func TestKnativesWebhookHangs(t *testing.T) {
 	f.mustHaveAWayOut()
 }
 
+func TestKnativesWebhookIsSlow(t *testing.T) {
+	s := cluster.Parallel(t)
+	s.Intercept(func(c rig.Call) rig.Verdict {
+		if c.IsWrite() && (strings.HasPrefix(c.Resource, "revisions") || strings.HasPrefix(c.Resource, "podautoscalers")) {
+			return rig.Verdict{Delay: 3 * time.Second}
+		}
+		return rig.Verdict{}
+	})
+	s.Play(rig.OutOfCPU())
+	waitStopped(s.Service("app").Submit(rig.MinScale(1), noRetry), "OutOfCPU")
+}
+
 // mustEndItsStormWithoutKnativesWebhook checks that the gate stands in for a stop that cannot be
 // written, and that the guard says what is in its way.
 func (f faultSubject) mustEndItsStormWithoutKnativesWebhook() {

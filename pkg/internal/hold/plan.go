@@ -6,13 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"revisionguard.dev/revision-guard/pkg/apis/guard"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
 	"revisionguard.dev/revision-guard/pkg/internal/report"
 )
 
-// webhookTimeout is how long a write that passes through Knative's webhook may keep a retry waiting.
-const webhookTimeout = 2 * time.Second
+// A write that passes through Knative's webhook keeps the revision's gates and its retry waiting. The
+// longer limit is the API server's own for that webhook.
+const shortTimeout, longTimeout = 2 * time.Second, 10 * time.Second
 
 // A step looks at the objects, as the steps before it left them, and returns its write, or nil if
 // there is nothing to change.
@@ -30,6 +32,7 @@ type Plan struct {
 
 // NewPlan returns the plan for a decision. dead gives the pods to delete before a stopped revision's first.
 func NewPlan(s policy.Snapshot, d policy.Decision, r report.Report, dead func() []ledger.DeadPod) (p Plan) {
+	withTimeout := func(s step) step { return s.within(webhookTimeout(d.Record, time.Now())) }
 	// The first pod needs nothing of Knative's webhook.
 	var start []step
 	if d.Replicas > 0 {
@@ -99,14 +102,26 @@ func (c Clients) inOrder(ctx context.Context, o *Objects, steps []step) error {
 	return nil
 }
 
-func withTimeout(s step) step {
+// webhookTimeout gives a stop until its retry, so that one lands on a slow cluster too.
+func webhookTimeout(record *guard.Record, now time.Time) time.Duration {
+	switch {
+	case policy.PhaseOf(record) != policy.Stopped:
+		return shortTimeout
+	case record.RetryAt.IsZero():
+		return longTimeout
+	default:
+		return min(max(record.RetryAt.Sub(now), shortTimeout), longTimeout)
+	}
+}
+
+func (s step) within(timeout time.Duration) step {
 	return func(o *Objects) write {
 		do := s(o)
 		if do == nil {
 			return nil
 		}
 		return func(ctx context.Context, c Clients) error {
-			ctx, cancel := context.WithTimeout(ctx, webhookTimeout)
+			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			return do(ctx, c)
 		}
