@@ -22,31 +22,21 @@ const (
 
 // Lead picks the cause to report: the workload's first, since its owner can fix that. It is empty
 // if nothing was counted.
-func Lead(tallies []guard.Tally) guard.Cause {
-	if all := summarize(tallies); len(all) > 0 {
-		return all[0].cause
-	}
-	return ""
-}
+func Lead(tallies []guard.Tally) guard.Cause { return lead(tallies, Pods{}).shown.Cause }
 
 // LeadBlame says who must act on the cause that Lead picks.
-func LeadBlame(tallies []guard.Tally) Blame {
-	if all := summarize(tallies); len(all) > 0 {
-		return all[0].variant.blame
-	}
-	return ""
-}
+func LeadBlame(tallies []guard.Tally) Blame { return lead(tallies, Pods{}).variant.blame }
 
 // Describe says what happened, in one line with no full stop. It counts every cause, the lead first.
 func Describe(tallies []guard.Tally) string {
 	var clauses, rest []string
 	length := 0
 	for _, s := range summarize(tallies) {
-		clause := s.fill(cmp.Or(s.variant.fact, rowOf(s.cause).fact))
+		clause := s.fill(cmp.Or(s.variant.fact, rowOf(s.shown.Cause).fact))
 		if length += len(clause); length <= fullClauses || len(clauses) == 0 {
 			clauses = append(clauses, clause)
 		} else {
-			rest = append(rest, fmt.Sprintf("%d %s", s.count, s.cause))
+			rest = append(rest, fmt.Sprintf("%d %s", s.count, s.shown.Cause))
 		}
 	}
 	if len(rest) > 0 {
@@ -58,20 +48,14 @@ func Describe(tallies []guard.Tally) string {
 // Hint says how to fix the lead cause, in a sentence or two with no final full stop. A command comes
 // last, so that no punctuation is pasted with it.
 func Hint(tallies []guard.Tally, pods Pods) string {
-	if all := summarize(tallies); len(all) > 0 {
-		all[0].pods = pods
-		return all[0].fill(all[0].variant.hint)
-	}
-	return ""
+	s := lead(tallies, pods)
+	return s.fill(s.variant.hint)
 }
 
 // HintAfterDescription is Hint without the figures that Describe gives.
 func HintAfterDescription(tallies []guard.Tally, pods Pods) string {
-	if all := summarize(tallies); len(all) > 0 {
-		all[0].pods = pods
-		return all[0].fill(strings.ReplaceAll(all[0].variant.hint, "{node detail}", ""))
-	}
-	return ""
+	s := lead(tallies, pods)
+	return s.fill(strings.ReplaceAll(s.variant.hint, "{node detail}", ""))
 }
 
 // NodeList names a few nodes, and counts the rest.
@@ -110,7 +94,6 @@ func listNodes(names []string, unnamed bool) string {
 
 // summary is the sum of the tallies of one variant of a cause.
 type summary struct {
-	cause       guard.Cause
 	variant     variant
 	count       int64
 	first, last time.Time
@@ -118,6 +101,16 @@ type summary struct {
 	// shown is the tally whose detail and facts stand for all.
 	shown guard.Tally
 	pods  Pods
+}
+
+// lead is empty if nothing was counted.
+func lead(tallies []guard.Tally, pods Pods) *summary {
+	all := summarize(tallies)
+	if len(all) == 0 {
+		return &summary{}
+	}
+	all[0].pods = pods
+	return all[0]
 }
 
 // summarize sums tallies by cause and variant, the lead first. The order of the tallies does not matter.
@@ -134,7 +127,7 @@ func summarize(tallies []guard.Tally) []*summary {
 		v := variantOf(t.Cause, t.Variant)
 		s := byCause[key{t.Cause, v.name}]
 		if s == nil {
-			s = &summary{cause: t.Cause, variant: v, first: t.First, byNode: map[string]int64{}, shown: t}
+			s = &summary{variant: v, first: t.First, byNode: map[string]int64{}, shown: t}
 			byCause[key{t.Cause, v.name}] = s
 		}
 		s.count += int64(t.Count)
@@ -169,8 +162,8 @@ func leadFirst(a, b *summary) int {
 		trueFirst(x.blame != BlameNone, y.blame != BlameNone),
 		cmp.Compare(EffectOfTally(a.shown), EffectOfTally(b.shown)),
 		cmp.Compare(b.count, a.count),
-		cmp.Compare(positionOf(rowOf(a.cause).cause), positionOf(rowOf(b.cause).cause)),
-		cmp.Compare(a.cause, b.cause),
+		cmp.Compare(positionOf(a.shown.Cause), positionOf(b.shown.Cause)),
+		cmp.Compare(a.shown.Cause, b.shown.Cause),
 		trueFirst(x.test != inInjected, y.test != inInjected),
 		cmp.Compare(x.name, y.name),
 	)

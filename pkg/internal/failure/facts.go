@@ -76,15 +76,15 @@ func (f Failure) detail() string {
 	if known.reason == "" && strings.Contains(strings.ToLower(known.quote), label) {
 		label = ""
 	}
-	lead := join(known.subject(), known.figures(), known.note, label)
+	start := join(known.subject(), known.figures(), known.note, label)
 	switch {
 	case known.quote == "":
 	case label != "":
-		lead += ": "
-	case lead != "":
-		lead += ", "
+		start += ": "
+	case start != "":
+		start += ", "
 	}
-	return lead + fit(known.quote, MaxDetail-len(lead))
+	return start + fit(known.quote, MaxDetail-len(start))
 }
 
 func (known facts) subject() string {

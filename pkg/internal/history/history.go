@@ -53,7 +53,7 @@ func PerMinute(tallies []guard.Tally, now time.Time) float64 {
 
 // Compact returns a history as it is stored.
 func Compact(h guard.History) guard.History {
-	h.Failures, h.Actions = slices.Clone(h.Failures), FoldActions(h.Actions)
+	h.Failures, h.Actions = slices.Clone(h.Failures), foldActions(h.Actions)
 	for len(h.Failures) > maxTallies {
 		h.Failures = mergeClosest(h.Failures)
 	}
@@ -105,8 +105,8 @@ func mergeClosest(tallies []guard.Tally) []guard.Tally {
 	return slices.Delete(tallies, from, from+1)
 }
 
-// FoldActions bounds a list of actions. It counts old ones with the next of the same reason.
-func FoldActions(actions []guard.Action) []guard.Action {
+// foldActions bounds a list of actions. It counts old ones with the next of the same reason.
+func foldActions(actions []guard.Action) []guard.Action {
 	actions = slices.Clone(actions)
 	for i := firstActions; len(actions) > maxActions && i < len(actions); {
 		old := actions[i]
