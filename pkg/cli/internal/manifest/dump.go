@@ -128,7 +128,7 @@ func decodePod(o object) (*corev1.Pod, error) {
 	case o.Kind == "" && (err != nil || !hasPhase && len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0):
 		return nil, fmt.Errorf("%w: an object has no kind", errNotObjects)
 	case err != nil:
-		return nil, fmt.Errorf("pod %.253q is not valid: %w", pod.Name, inPlainWords(err))
+		return nil, fmt.Errorf("%.253s is not valid: %w", cmp.Or(pod.Name, "a pod"), inPlainWords(err))
 	case o.fromYAML && pod.UID != "" && pod.Status.Reason == "" && !hasPhase:
 		// Every pod of a cluster has a phase, and without it this one would pass for healthy.
 		return nil, fmt.Errorf("%w: pod %.253q has no phase", errCutOff, pod.Name)

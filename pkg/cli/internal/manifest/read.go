@@ -124,7 +124,7 @@ func (r *reader) document(start, end int) error {
 			return r.refuse(end-1, fmt.Errorf("%w: the JSON ends before it is complete", errCutOff))
 		}
 		value := r.text[start:][:values.InputOffset()]
-		if err := r.open(object{json: value}, 0); err != nil {
+		if err := r.value(object{json: value}); err != nil {
 			return r.refuse(start, err)
 		}
 		start += len(value)
@@ -135,6 +135,14 @@ func (r *reader) document(start, end int) error {
 type skipped struct{}
 
 func (*skipped) UnmarshalJSON([]byte) error { return nil }
+
+// value opens one whose syntax is sound. A fault may then be anywhere in it, so only its first line is known.
+func (r *reader) value(o object) error {
+	if err := r.open(o, 0); err != nil {
+		return fmt.Errorf("in the document that starts there, %w", err)
+	}
+	return nil
+}
 
 // open visits an object, or those in an array, a list or a watch event. o has the kind that its list implies.
 func (r *reader) open(o object, depth int) error {

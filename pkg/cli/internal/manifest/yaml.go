@@ -71,7 +71,7 @@ func (r *reader) yamlPiece(head string, start, end int) error {
 	piece := slices.Concat([]byte(head), r.text[start:end])
 	converted, line, err := toJSON(piece)
 	if err == nil && converted != nil {
-		err = r.open(object{json: converted, fromYAML: true}, 0)
+		err = r.value(object{json: converted, fromYAML: true})
 	}
 	if err != nil {
 		return r.refuse(start+max(0, len(firstLines(piece, line-1))-len(head)), err)
