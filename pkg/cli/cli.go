@@ -1,7 +1,7 @@
 // Package cli is Revision Guard's plugin for kn and kubectl. docs/cli.md is its manual.
 //
-// Each command is one file with one options type. The commands share env, output and the completer,
-// and call no other command. Below them, view words what cluster has read and diagnosis has judged.
+// Each command is one file with one options type. The commands share env, output and the completer.
+// Only shutdown calls another, release. Below them, view words what cluster has read and diagnosis has judged.
 package cli
 
 import (

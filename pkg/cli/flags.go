@@ -57,27 +57,35 @@ func (e *env) read(ctx context.Context, q cluster.Query) (cluster.Reading, error
 	return r, err
 }
 
-// period is the value of --since.
-type period time.Duration
-
-func addSinceFlag(cmd *cobra.Command, since *period) {
-	cmd.Flags().Var(since, "since", "How far back to look, up to 24h")
-	completeFlag(cmd, "since", cobra.FixedCompletions([]string{"10m", "1h", "12h", "24h"}, cobra.ShellCompDirectiveNoFileComp))
+// durationFlag is the value of every flag that takes a duration.
+type durationFlag struct {
+	value *time.Duration
+	least time.Duration
 }
 
-func (p *period) String() string { return config.FormatDuration(time.Duration(*p)) }
-func (*period) Type() string     { return "duration" }
+func (f durationFlag) String() string { return config.FormatDuration(*f.value) }
+func (durationFlag) Type() string     { return "duration" }
 
-func (p *period) Set(text string) error {
-	d, err := config.ParseDuration(text)
-	*p = period(d)
+func (f durationFlag) Set(text string) (err error) {
+	if *f.value, err = config.ParseDuration(text); err == nil && *f.value < f.least {
+		return fmt.Errorf("want %s or more, such as 30m or 12h", f.least)
+	}
 	return err
 }
 
-// kept cuts the period to what the guard keeps, and says so.
-func (p *period) kept(client *cluster.Client) time.Duration {
-	if time.Duration(*p) > history.Span {
-		client.Note("the guard keeps %s of history, so that is all that is shown; for more, use its metrics in Prometheus", config.FormatDuration(history.Span))
+func addTimeoutFlag(cmd *cobra.Command, timeout *time.Duration, usage string) {
+	cmd.Flags().Var(durationFlag{timeout, time.Millisecond}, "timeout", usage)
+}
+
+func addSinceFlag(cmd *cobra.Command, since *time.Duration) {
+	cmd.Flags().Var(durationFlag{since, time.Second}, "since", "How far back to look, up to 24h")
+	completeFlag(cmd, "since", cobra.FixedCompletions([]string{"10m", "1h", "12h", "24h"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// kept cuts --since to what the guard keeps, and says so.
+func (e *env) kept(since time.Duration) time.Duration {
+	if since > history.Span {
+		e.client.Note("the guard keeps %s of history, so that is all that is shown; for more, use its metrics in Prometheus", config.FormatDuration(history.Span))
 	}
-	return min(time.Duration(*p), history.Span)
+	return min(since, history.Span)
 }

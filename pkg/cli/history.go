@@ -16,11 +16,11 @@ type historyOptions struct {
 	*env
 	selection
 	output *output
-	since  period
+	since  time.Duration
 }
 
 func newHistoryCommand(e *env) *cobra.Command {
-	o := &historyOptions{env: e, since: period(12 * time.Hour)}
+	o := &historyOptions{env: e, since: 12 * time.Hour}
 	cmd := &cobra.Command{
 		Use:   "history [NAME...]",
 		Short: "Tell what has failed in the last day, how often and where, and what the guard did",
@@ -57,5 +57,5 @@ func (o *historyOptions) Run(ctx context.Context, names []string) error {
 	if len(disabled) > 0 {
 		o.client.Note("the guard is disabled for %s, and adds nothing to the history there", view.Count(len(disabled), "revision"))
 	}
-	return o.output.print(view.NewHistory(r, len(names) > 0, o.since.kept(o.client), o.now()))
+	return o.output.print(view.NewHistory(r, len(names) > 0, o.kept(o.since), o.now()))
 }

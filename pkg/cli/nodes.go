@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,11 +22,11 @@ type nodesOptions struct {
 	// The labels are those of nodes.
 	selection
 	output *output
-	since  period
+	since  time.Duration
 }
 
 func newNodesCommand(e *env) *cobra.Command {
-	o := &nodesOptions{env: e, since: period(history.Span)}
+	o := &nodesOptions{env: e, since: history.Span}
 	cmd := &cobra.Command{
 		Use:   "nodes [NODE...]",
 		Short: "Count failures by node, to find a bad one",
@@ -61,7 +62,7 @@ func (o *nodesOptions) Run(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	statuses, span := o.client.Nodes(ctx), o.since.kept(o.client)
+	statuses, span := o.client.Nodes(ctx), o.kept(o.since)
 	if statuses == nil && o.labels != nil {
 		return errors.New("-l needs the labels of the Nodes, which could not be listed")
 	}

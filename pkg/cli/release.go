@@ -34,7 +34,7 @@ type releaseOptions struct {
 }
 
 func newReleaseCommand(e *env) *cobra.Command {
-	o := &releaseOptions{env: e}
+	o := &releaseOptions{env: e, ReleaseOptions: cluster.ReleaseOptions{Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "release (NAME... | --all | -l SELECTOR | --node NODE)",
 		Short: "Hand revisions back to their autoscalers",
@@ -61,7 +61,7 @@ func newReleaseCommand(e *env) *cobra.Command {
 	cmd.Flags().StringVar(&o.node, "node", "", "Lift this node's quarantine, and release what is held because of it")
 	completeFlag(cmd, "node", e.completer(nodeNames))
 	cmd.Flags().BoolVar(&o.force, "force", false, "Do it without the controller, and remove the PodsHealthy condition too. The history stays")
-	cmd.Flags().DurationVar(&o.Timeout, "timeout", 30*time.Second, "How long to wait for a release")
+	addTimeoutFlag(cmd, &o.Timeout, "How long to wait for a release")
 	return e.bind(cmd, o)
 }
 
@@ -79,8 +79,6 @@ func (o *releaseOptions) Validate(names []string) error {
 	case o.labels != nil && o.labels.Empty():
 		// A script's variable may be unset.
 		return errors.New("-l is empty; to release everything, give --all")
-	case o.Timeout <= 0:
-		return errors.New("--timeout must be above zero")
 	}
 	return o.selection.Validate(names)
 }

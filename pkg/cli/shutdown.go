@@ -26,7 +26,7 @@ type shutdownOptions struct {
 }
 
 func newShutdownCommand(e *env) *cobra.Command {
-	o := &shutdownOptions{env: e}
+	o := &shutdownOptions{env: e, timeout: time.Minute}
 	cmd := &cobra.Command{
 		Use:   "shutdown",
 		Short: "Stop the controller and release everything, before an uninstall",
@@ -36,17 +36,12 @@ func newShutdownCommand(e *env) *cobra.Command {
 		Example: e.examples("Make it safe to delete the guard's manifests", "shutdown"),
 	}
 	o.output = e.addOutputFlags(cmd)
-	cmd.Flags().DurationVar(&o.timeout, "timeout", time.Minute, "How long to wait for the controller to end, and for each release")
+	addTimeoutFlag(cmd, &o.timeout, "How long to wait for the controller to end, and for each release")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask first")
 	return e.bind(cmd, o)
 }
 
-func (o *shutdownOptions) Validate([]string) error {
-	if o.timeout <= 0 {
-		return errors.New("--timeout must be above zero")
-	}
-	return nil
-}
+func (*shutdownOptions) Validate([]string) error { return nil }
 
 func (o *shutdownOptions) Run(ctx context.Context, _ []string) error {
 	if _, err := o.open(); err != nil {

@@ -46,7 +46,7 @@ type waitOptions struct {
 }
 
 func newWaitCommand(e *env) *cobra.Command {
-	o := &waitOptions{env: e}
+	o := &waitOptions{env: e, timeout: 10 * time.Minute, gate: diagnosis.Gate{Stable: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "wait NAME",
 		Short: "Wait until a service's newest revision proves good or bad, for a pipeline",
@@ -69,21 +69,13 @@ func newWaitCommand(e *env) *cobra.Command {
 		ValidArgsFunction: e.completer(revisionAndServiceNames),
 	}
 	o.output = e.addOutputFlags(cmd)
-	cmd.Flags().DurationVar(&o.gate.Stable, "stable", 30*time.Second, "How long the revision must be Ready with no counted failure")
-	cmd.Flags().DurationVar(&o.timeout, "timeout", 10*time.Minute, "How long to wait in all")
+	cmd.Flags().Var(durationFlag{value: &o.gate.Stable}, "stable", "How long the revision must be Ready with no counted failure")
+	addTimeoutFlag(cmd, &o.timeout, "How long to wait in all")
 	cmd.Flags().BoolVar(&o.gate.AllowUntested, "allow-untested", false, "Pass a revision that has never had a Ready pod, as with initial-scale 0")
 	return e.bind(cmd, o)
 }
 
-func (o *waitOptions) Validate([]string) error {
-	switch {
-	case o.gate.Stable < 0:
-		return errors.New("--stable cannot be negative")
-	case o.timeout <= 0:
-		return errors.New("--timeout must be above zero")
-	}
-	return nil
-}
+func (*waitOptions) Validate([]string) error { return nil }
 
 func (o *waitOptions) Run(ctx context.Context, args []string) error {
 	if o.timeout <= o.gate.Stable {

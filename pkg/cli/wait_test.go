@@ -167,9 +167,10 @@ func TestWaitRefusesWhatItCannotJudge(t *testing.T) {
 	w.deployed(readyAtZero)
 	w.run("wait").fails("accepts 1 arg(s), received 0")
 	w.run("wait", "nosuch").fails(`no revision or service named "nosuch"`)
-	w.run("wait", "app", "--stable", "-1s").fails("--stable cannot be negative")
-	w.run("wait", "app", "--timeout", "0").fails("--timeout must be above zero")
-	w.run("wait", "app", "--timeout", "10").fails("missing unit")
+	w.run("wait", "nosuch", "--stable", "0", "--timeout", "10 min").fails(`no revision or service named "nosuch"`)
+	w.run("wait", "app", "--stable", "-1s").fails("--stable", "want a duration")
+	w.run("wait", "app", "--timeout", "0").fails("--timeout", "want 1ms or more")
+	w.run("wait", "app", "--timeout", "10").fails("--timeout", "with a unit")
 	for _, kind := range []string{"PodAutoscalers", "Deployments", "pods"} {
 		w.forbid("list", strings.ToLower(kind))
 		w.run("wait", "app").fails("error: you may not list "+kind+" in namespace demo", "!is stable")

@@ -17,7 +17,7 @@ const (
 )
 
 var (
-	errDuration        = errors.New("want a duration of a second or more, with a unit, such as 30m or 12h")
+	errDuration        = errors.New("want a duration with a unit, such as 30m or 12h")
 	errSettingDuration = errors.New("want a duration with a unit, such as 30s, 2m or 1h, from 1s to " + FormatDuration(maxDuration))
 
 	durationPart = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*(\pL+)\s*`)
@@ -32,10 +32,13 @@ var units = map[string]time.Duration{
 }
 
 // ParseDuration reads Go's durations, and also days and units in words, such as 7d or "10 min".
-// It refuses less than a second, since Kubernetes keeps times no finer.
-func ParseDuration(text string) (time.Duration, error) {
-	var total time.Duration
-	for rest := strings.TrimPrefix(fold(text), "+"); rest != ""; {
+// Only 0 needs no unit.
+func ParseDuration(text string) (total time.Duration, err error) {
+	rest := strings.TrimPrefix(fold(text), "+")
+	if rest == "0" {
+		return 0, nil
+	}
+	for {
 		m := durationPart.FindStringSubmatch(rest)
 		if m == nil {
 			return 0, errDuration
@@ -47,12 +50,10 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, errDuration
 		}
 		total += time.Duration(part).Round(time.Millisecond)
-		rest = rest[len(m[0]):]
+		if rest = rest[len(m[0]):]; rest == "" {
+			return total, nil
+		}
 	}
-	if total < time.Second {
-		return 0, errDuration
-	}
-	return total, nil
 }
 
 // FormatDuration writes 2m where Go writes 2m0s.
@@ -67,8 +68,9 @@ func FormatDuration(d time.Duration) string {
 	return text
 }
 
+// parseSettingDuration refuses less than a second, since Kubernetes keeps times no finer.
 func parseSettingDuration(text string) (time.Duration, error) {
-	if d, err := ParseDuration(text); err == nil && d <= maxDuration {
+	if d, err := ParseDuration(text); err == nil && d >= time.Second && d <= maxDuration {
 		return d, nil
 	}
 	return 0, errSettingDuration
@@ -76,7 +78,7 @@ func parseSettingDuration(text string) (time.Duration, error) {
 
 // parseWindow takes a duration, or 0 for off, with or without a unit.
 func parseWindow(text string) (time.Duration, error) {
-	if d, err := time.ParseDuration(fold(text)); err == nil && d == 0 {
+	if d, err := ParseDuration(text); err == nil && d == 0 {
 		return 0, nil
 	}
 	d, err := parseSettingDuration(text)
