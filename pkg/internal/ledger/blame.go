@@ -61,7 +61,7 @@ func (l *Ledger) BlameStored(stored []guard.Tally) {
 	}
 }
 
-// BlameUnexplained blames the nodes on which a hold's pods have ended for no known reason, or for a setting that
+// BlameUnexplained blames the nodes on which a retry's pods have ended for no known reason, or for a setting that
 // another kubelet may allow. Such a node is also the emptiest, and every retry would go there.
 func (l *Ledger) BlameUnexplained(causes []guard.Tally) {
 	for _, t := range causes {

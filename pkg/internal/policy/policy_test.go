@@ -356,3 +356,18 @@ func TestPruneKeepsTheFirstAndTheNewest(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeIsBlamedForAnUnknownReasonOnlyOnceARetryHasFailedThere(t *testing.T) {
+	for name, c := range map[string]struct {
+		s      Snapshot
+		blamed int
+	}{
+		"before the first retry": {snapshot(held(1, failure.PodFailed, 5)), 0},
+		"during that retry":      {snapshot(held(1, failure.PodFailed, 5), retried(1, 2)), 0},
+		"after it has failed":    {snapshot(held(1, failure.PodFailed, 5), retried(1, 8)), 1},
+	} {
+		if got := c.s.WithPods(&ledger.Ledger{}, now).Pods.Blamed; len(got) != c.blamed {
+			t.Errorf("%s: it blames %v", name, got)
+		}
+	}
+}

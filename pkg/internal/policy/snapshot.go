@@ -127,8 +127,9 @@ func (s Snapshot) WithPods(book *ledger.Ledger, now time.Time) Snapshot {
 		book.StoredUntil = now
 	}
 	book.BlameStored(s.Stored.History.Failures)
-	if record := s.Stored.Hold; record != nil {
-		book.BlameUnexplained(record.Causes)
+	// The first retry may go anywhere: the node may have recovered, and may start a pod the fastest.
+	if record := s.Stored.Hold; record != nil && !record.RetriedAt.IsZero() {
+		book.BlameUnexplained(sinceRetry(record))
 	}
 	book.Clear(s.AccountedUntil())
 	s.Pods = book.Summarize(now, s.Settings)
