@@ -49,7 +49,8 @@ data:
     stable-after: "30s"
 
     # A held revision is retried after retry-delay. The delay doubles with
-    # each failed retry, up to max-retry-delay.
+    # each failed retry, up to 10s or a tenth of the fault's age, whichever is
+    # longer. It never exceeds max-retry-delay.
     retry-delay: "2s"
     max-retry-delay: "2m"
 

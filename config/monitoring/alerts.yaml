@@ -108,7 +108,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A rollback was given up, because the traffic did not move.
+            summary: A rollback was given up, so traffic may be on a failing revision.
             description: "To see which, run: kubectl get events -A --field-selector reason=RollbackAbandoned"
             runbook: docs/runbook.md#a-release-was-rolled-back
 
