@@ -36,7 +36,7 @@ func (f *fileName) read(input io.Reader, goodCommand string, decode func(io.Read
 	name := "standard input"
 	if *f != "-" {
 		name = string(*f)
-		file, err := os.Open(name) //nolint:gosec // The user names the file.
+		file, err := os.Open(name)
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
 		}

@@ -84,9 +84,10 @@ func TestNothingThatAContainerWroteIsKept(t *testing.T) {
 }
 
 func TestFactsDoNotPinTheirMessage(t *testing.T) {
-	message := `Usage of EmptyDir volume "scratch" exceeds the limit "7Mi".` + strings.Repeat(" ", 1<<16)
+	const before = `Usage of EmptyDir volume "`
+	message := before + `scratch" exceeds the limit "7Mi".` + strings.Repeat(" ", 1<<16)
 	volume := first(failed("Evicted", message)).facts().volume
-	if volume != "scratch" || unsafe.StringData(volume) == unsafe.StringData(message[strings.Index(message, volume):]) {
+	if volume != "scratch" || unsafe.StringData(volume) == unsafe.StringData(message[len(before):]) {
 		t.Errorf("volume = %q, want a copy of that part of the message", volume)
 	}
 }
