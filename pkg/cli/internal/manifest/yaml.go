@@ -30,6 +30,8 @@ var (
 
 	firstItem = regexp.MustCompile(`(?m)^items:(\n *-)\s`)
 	listKind  = regexp.MustCompile(`(?m)^kind:.*List`)
+	// startsAsProse fits kubectl describe, which is sound YAML for some lines. No field has a capital.
+	startsAsProse = regexp.MustCompile(`^[A-Z]`)
 	// parserError is how the YAML libraries word one.
 	parserError = regexp.MustCompile(`\bline (\d+): (.*)`)
 	repeatedKey = regexp.MustCompile(`^(key ".*") already set in map$`)
@@ -82,7 +84,9 @@ func (r *reader) yamlPiece(head string, start, end int) error {
 // toJSON converts YAML as kubectl does. line is the one at fault, or else the first that has content.
 func toJSON(text []byte) (converted []byte, line int, err error) {
 	root, err := parse(bytes.NewReader(text))
-	if err != nil {
+	if err != nil && startsAsProse.Match(text) {
+		return nil, 1, errNotObjects
+	} else if err != nil {
 		line, problem := problemOf(err)
 		return nil, lineAtFault(text, line), fmt.Errorf("it is not valid YAML (%s)", problem)
 	}
@@ -132,14 +136,15 @@ func fits(node *yamlnode.Node, budget *int, depth int) bool {
 // lineAtFault is the one after the last with which the text is sound. The line that the parser names
 // is often where a block began, so this goes back from where it stopped reading.
 func lineAtFault(text []byte, named int) int {
-	const lookBack = 8
 	unread := bytes.NewReader(text)
 	_, _ = parse(iotest.OneByteReader(unread)) // It fails as it did before.
 	stopped := bytes.Count(text[:len(text)-unread.Len()], []byte("\n")) + 1
-	for line := stopped; line > max(0, stopped-lookBack); line-- {
-		if root, err := parse(bytes.NewReader(firstLines(text, line-1))); err == nil && (root == nil || holdsObjects(root)) {
+	for line, budget := stopped, 4*maxYAML; line > 0 && budget > 0; line-- {
+		before := firstLines(text, line-1)
+		if root, err := parse(bytes.NewReader(before)); err == nil && (root == nil || holdsObjects(root)) {
 			return line
 		}
+		budget -= len(before)
 	}
 	return named
 }
