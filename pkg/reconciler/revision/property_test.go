@@ -275,10 +275,16 @@ func (s *simulation) mustBeReleasedClean() {
 	}
 	s.run(s.upTo(5*time.Second), s.disturbGuard)
 	s.calm()
+	if asked && underWay {
+		// A request during a release is part of that one. What failed between the two can begin a new hold.
+		if !s.runUntil(patience, func() bool { return !s.objects.ReleaseAsked() }) {
+			s.t.Fatalf("The release does not end. %s", s.summary())
+		}
+		s.askOnRevision()
+	}
 	healthyWithin := time.Minute
-	// A dry run goes on reporting a revision that had no hold to release. A request during a release
-	// is part of that one, whose slate is older.
-	if !asked || underWay {
+	// A dry run goes on reporting a revision that had no hold to release.
+	if !asked {
 		healthyWithin += config.Defaults().FailureWindow
 	}
 	s.mustEndClean(healthyWithin)
