@@ -15,7 +15,7 @@ func TestHelpUsesTheNameThatThePluginRunsUnder(t *testing.T) {
 	for program, name := range map[string]string{"/bin/kn-revision-guard": knName, "kubectl-revision-guard.EXE": kubectlName} {
 		for _, command := range []string{"", "status", "why", "history", "wait", "release", "nodes", "explain", "config", "config check", "version"} {
 			args := append(append([]string{program}, strings.Fields(command)...), "--help")
-			execute(t, &env{}, "", args...).ok("Examples:", strings.TrimSpace("Usage: "+name+" "+command))
+			execute(t, &env{}, "", args...).ok("Examples:", strings.TrimSpace("Usage: "+name+" "+command), "!jsonpath={")
 		}
 	}
 }

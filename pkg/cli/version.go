@@ -18,7 +18,7 @@ func newVersionCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the plugin's version",
-		Example: e.examples("Print it for a script", "version -o jsonpath={.version}"),
+		Example: e.examples("Print it for a script", "version -o jsonpath='{.version}'"),
 	}
 	return e.bind(cmd, &versionOptions{env: e, output: e.addOutputFlags(cmd)})
 }

@@ -29,7 +29,7 @@ func newWhyCommand(e *env) *cobra.Command {
 		Example: e.examples(
 			"A service", "why model -n serving",
 			"Each component of a KServe InferenceService", "why isvc/model",
-			"One revision's cause, for a script", "why model-00001 -o jsonpath={.items[0].cause}",
+			"One revision's cause, for a script", "why model-00001 -o jsonpath='{.items[0].cause}'",
 			"A service that has the name of a revision", "why ksvc/model-00001"),
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: e.completer(revisionAndServiceNames),
