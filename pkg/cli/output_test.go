@@ -178,6 +178,31 @@ func TestStatusWatchOutlastsWhatIsNamed(t *testing.T) {
 	}
 }
 
+func TestStatusWatchSaysWhyARevisionHasLeftTheList(t *testing.T) {
+	w := twoTeams(t)
+	next := w.watchStatus("-l", "team=lab")
+	next()
+	rev, err := w.serving.ServingV1().Revisions(ns).Get(t.Context(), "model-1", metav1.GetOptions{})
+	w.must(err)
+	rev.Labels["team"] = "shop"
+	_, err = w.serving.ServingV1().Revisions(ns).Update(t.Context(), rev, metav1.UpdateOptions{})
+	w.must(err)
+	if line := next(); !strings.HasSuffix(line, "demo/model-1 is deleted, or no longer has the labels") {
+		t.Errorf("After a change of labels it prints %q", line)
+	}
+}
+
+func TestStatusWatchClaimsNoRecoveryAfterADeploy(t *testing.T) {
+	w := newWorld(t)
+	w.revision("cart-1", readyWith(1))
+	next := w.watchStatus("cart")
+	next()
+	w.revision("cart-2", readyWith(1))
+	if lines := next() + "\n" + next(); !strings.HasSuffix(lines, "demo/cart-1 is no longer the newest") {
+		t.Errorf("It prints %q", lines)
+	}
+}
+
 func TestNodesListsWhatIsNamedOrSelected(t *testing.T) {
 	w := twoTeams(t)
 	w.run("nodes", "node-9", "node-7", "--no-headers").columns("node-9 Ready", "node-7 Ready")

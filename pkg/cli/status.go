@@ -212,7 +212,7 @@ func (w *statusWatch) printChanges(status view.Status, lost error) error {
 	if lost == nil {
 		w.warnSoFar()
 	}
-	switch changes := (view.StatusChanges{Before: w.shown, After: status}); {
+	switch changes := (view.StatusChanges{Before: w.shown, After: status, Selected: w.labels != nil}); {
 	case changes.None():
 		return nil
 	case w.output.forPeople():

@@ -151,6 +151,8 @@ func verb(action v1alpha1.Action) string { return strings.ReplaceAll(string(acti
 type StatusChanges struct {
 	Before *Status
 	After  Status
+	// Selected is true with -l, where a revision that loses a label looks like one that is deleted.
+	Selected bool
 }
 
 // None reports whether there is nothing to print.
@@ -180,10 +182,15 @@ func (c StatusChanges) Draw(page *screen.Page) {
 		}
 	}
 	for _, old := range before {
+		exists := slices.ContainsFunc(c.After.existing, func(rev *servingv1.Revision) bool { return rev.Namespace == old.Namespace && rev.Name == old.Name })
 		switch {
 		case slices.ContainsFunc(c.After.Items, func(s RevisionStatus) bool { return s.Namespace == old.Namespace && s.Name == old.Name }):
-		case slices.ContainsFunc(c.After.existing, func(rev *servingv1.Revision) bool { return rev.Namespace == old.Namespace && rev.Name == old.Name }):
+		case exists && old.State == guard.StateHealthy:
+			line(old, "is no longer the newest")
+		case exists:
 			line(old, "is no longer failing or held")
+		case c.Selected:
+			line(old, "is deleted, or no longer has the labels")
 		default:
 			line(old, "is deleted")
 		}
