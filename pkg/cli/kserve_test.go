@@ -78,9 +78,23 @@ func TestAnInferenceServiceStandsForEachOfItsComponents(t *testing.T) {
 	w.run("why", "isvc/model").ok("Revision back-1", "Revision front-1 in namespace demo is stopped")
 	w.run("history", "inferenceservice/model").ok("front-1", "OutOfCPU")
 	w.run("why", "isvc/other").fails(`belongs to an InferenceService named "other"`)
+	w.run("why", "pod/model").fails("ksvc/NAME or isvc/NAME")
+	w.run("release", "isvc/model").fails("isvc/model is not a revision", "run: kn revision guard status isvc/model -n demo")
 	w.run("wait", "isvc/model").fails(`there is no InferenceService named "model"`)
 	w.model(`"predictor": {}, "transformer": {}`, "", time.Hour, time.Minute)
 	w.run("wait", "isvc/model", "--allow-untested").exits(2, "front-1 in namespace demo was stopped for good")
+}
+
+func TestStatusWatchOutlastsAnInferenceService(t *testing.T) {
+	w := newWorld(t)
+	w.component("back", "predictor", stoppedForGood)
+	next := w.watchStatus("isvc/model")
+	next()
+	w.must(w.serving.ServingV1().Services(ns).Delete(t.Context(), "back", metav1.DeleteOptions{}))
+	w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), "back-1", metav1.DeleteOptions{}))
+	if line := next(); !strings.HasSuffix(line, "demo/back-1 is deleted") {
+		t.Errorf("It goes on with %q", line)
+	}
 }
 
 func TestWaitJudgesNoRevisionBeforeKServeHasActed(t *testing.T) {

@@ -174,6 +174,9 @@ func (o *releaseOptions) selected(ctx context.Context, namespace string) ([]hold
 // named checks every name, so that a slip in one releases none.
 func (o *releaseOptions) named(ctx context.Context, namespace string, names []string) (all []hold.Objects, err error) {
 	for _, name := range names {
+		if _, ok := cluster.InferenceServiceName(name); ok {
+			return nil, fmt.Errorf("%s is not a revision; to list its revisions, run: %s status %[1]s -n %[3]s", name, o.name, namespace)
+		}
 		selection, err := o.client.Find(ctx, namespace, name)
 		if err != nil {
 			return nil, err

@@ -24,26 +24,26 @@ var inferenceServiceResource = schema.GroupVersionResource{Group: "serving.kserv
 // ErrNoRevisions ends the error for an InferenceService that does not use Knative.
 var ErrNoRevisions = errors.New("which makes no Knative revisions")
 
-// inferenceServiceName takes it from a target such as isvc/NAME.
-func inferenceServiceName(target string) (string, bool) {
+// InferenceServiceName takes it from a target such as isvc/NAME.
+func InferenceServiceName(target string) (string, bool) {
 	kind, name, typed := strings.Cut(target, "/")
 	kind = strings.TrimSuffix(strings.ToLower(kind), "."+inferenceServiceResource.Group)
 	return name, typed && slices.Contains([]string{"isvc", "inferenceservice", "inferenceservices"}, kind)
 }
 
 // expand turns each isvc/NAME into a target for each of its Services. It needs no right to KServe's resources.
-func (c *Client) expand(ctx context.Context, namespace string, names []string) (targets []string, err error) {
-	for _, target := range names {
-		name, ok := inferenceServiceName(target)
+func (c *Client) expand(ctx context.Context, q Query) (targets []string, err error) {
+	for _, target := range q.Names {
+		name, ok := InferenceServiceName(target)
 		if !ok {
 			targets = append(targets, target)
 			continue
 		}
-		services, err := c.servicesOf(ctx, namespace, name)
+		services, err := c.servicesOf(ctx, q.Namespace, name)
 		if err != nil {
 			return nil, err
-		} else if len(services) == 0 {
-			return nil, fmt.Errorf("no Knative Service %s belongs to an InferenceService named %q: check the name, and that KServe runs it in its Knative mode", In(namespace), name)
+		} else if len(services) == 0 && !q.IgnoreMissing {
+			return nil, fmt.Errorf("no Knative Service %s belongs to an InferenceService named %q: check the name, and that KServe runs it in its Knative mode", In(q.Namespace), name)
 		}
 		for _, component := range []diagnosis.Component{diagnosis.Predictor, diagnosis.Transformer, diagnosis.Explainer} {
 			if service := services[component]; service != "" {

@@ -75,7 +75,7 @@ func (c *Client) Read(ctx context.Context, q Query) (r Reading, err error) {
 func (c *Client) readNamed(ctx context.Context, q Query) (Reading, error) {
 	r := Reading{Namespace: q.Namespace}
 	readGuard := sync.OnceFunc(func() { r.Guard = c.Guard(ctx, q.Namespace) })
-	targets, err := c.expand(ctx, q.Namespace, q.Names)
+	targets, err := c.expand(ctx, q)
 	if err != nil {
 		return r, err
 	}

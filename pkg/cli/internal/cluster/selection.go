@@ -136,7 +136,7 @@ func parseTarget(target string) (kinds []string, name string, err error) {
 	case "service", "services", "ksvc", "kservice":
 		return []string{kindService}, name, nil
 	}
-	return nil, "", fmt.Errorf("%q is not a name: give NAME, revision/NAME or ksvc/NAME, and the namespace with -n", target)
+	return nil, "", fmt.Errorf("%q is not a name: give NAME, revision/NAME, ksvc/NAME or isvc/NAME, and the namespace with -n", target)
 }
 
 // listRevisions returns them by namespace and name.

@@ -15,7 +15,7 @@ import (
 
 // FindReleases selects what to follow after a deploy. Only an InferenceService has more than one.
 func (c *Client) FindReleases(ctx context.Context, namespace, target string) ([]Selection, error) {
-	if name, ok := inferenceServiceName(target); ok {
+	if name, ok := InferenceServiceName(target); ok {
 		return c.findComponents(ctx, namespace, name)
 	}
 	s, err := c.findRelease(ctx, namespace, target)
