@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -88,4 +89,9 @@ func (e *env) kept(since time.Duration) time.Duration {
 		e.client.Note("the guard keeps %s of history, so that is all that is shown; for more, use its metrics in Prometheus", config.FormatDuration(history.Span))
 	}
 	return min(since, history.Span)
+}
+
+// nodeName also takes what -o name prints.
+func nodeName(typed string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(typed, "node/"), "nodes/")
 }

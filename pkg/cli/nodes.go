@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,7 +84,7 @@ func (o *nodesOptions) Run(ctx context.Context, names []string) error {
 func (o *nodesOptions) choose(nodes view.Nodes, names []string) ([]*diagnosis.Node, error) {
 	chosen := []*diagnosis.Node{}
 	for _, name := range names {
-		name = strings.TrimPrefix(strings.TrimPrefix(name, "node/"), "nodes/")
+		name = nodeName(name)
 		switch i := slices.IndexFunc(nodes.All, func(n *diagnosis.Node) bool { return n.Name == name }); {
 		case i >= 0:
 			chosen = append(chosen, nodes.All[i])

@@ -117,7 +117,8 @@ func TestReleaseOfANodeTakesOnlyWhatIsHeldBecauseOfIt(t *testing.T) {
 	w.stopController()
 
 	w.run("release", "--node", "node-7", "--all").fails("--node picks the revisions itself")
-	w.run("release", "--node", "node/7").fails("is not the name of a node")
+	w.run("release", "--node", "node/").fails("is not the name of a node")
+	w.run("release", "--node", "pod/7").fails("is not the name of a node")
 	w.run("release", "--node", "node-9").fails(`no node named "node-9"`)
 	before := len(w.writes())
 	if w.run("release", "--node", "node-7").fails("add --force"); len(w.writes()) > before {
@@ -130,7 +131,7 @@ func TestReleaseOfANodeTakesOnlyWhatIsHeldBecauseOfIt(t *testing.T) {
 		conflicts++
 		return conflicts == 1, nil, apierrs.NewConflict(corev1.Resource("nodes"), "", errors.New("changed"))
 	})
-	w.run("release", "--node", "node-7", "--force").ok("node-7 was quarantined, and its taint is lifted", "victim-1 was stopped, and is released",
+	w.run("release", "--node", "node/node-7", "--force").ok("node-7 was quarantined, and its taint is lifted", "victim-1 was stopped, and is released",
 		"!elsewhere", "!crashing", "!node-8")
 	w.mustHaveOnly("node-7", otherTaint)
 	w.run("release", "--node", "node-7").ok("node-7 is not quarantined", "no revision to release")

@@ -67,6 +67,9 @@ func newReleaseCommand(e *env) *cobra.Command {
 
 func (o *releaseOptions) Validate(names []string) error {
 	o.DryRun, o.Named = o.dryRun != "none", len(names) > 0
+	if name := nodeName(o.node); name != "" {
+		o.node = name
+	}
 	switch {
 	case !slices.Contains(dryRunValues, o.dryRun):
 		return fmt.Errorf("--dry-run is %q: want %s", o.dryRun, strings.Join(dryRunValues, ", "))
