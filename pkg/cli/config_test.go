@@ -158,15 +158,20 @@ func FuzzConfigCheck(f *testing.F) {
 func TestThePluginTellsWhatAMistakeLeavesInForce(t *testing.T) {
 	const kept = "using the last good value, or 30m after a restart"
 	for name, c := range map[string]struct {
-		data           map[string]string
-		status, values []string
-		// mode is what config check says of it. why leaves out a default.
-		mode string
+		data               map[string]string
+		status, why, check []string
 	}{
-		"a bad value": {map[string]string{"failure-window": "30"}, []string{kept, "!stops no storm"}, []string{kept, "failure-window - unknown", "!mode - unknown"}, "mode default enforce"},
-		"a stray key": {map[string]string{"quarantine": "dry-run"}, []string{"node-quarantine", "!stops no storm"}, []string{"!- unknown"}, "mode default enforce"},
+		"a bad value": {
+			map[string]string{"failure-window": "30"}, []string{kept, "!stops no storm"},
+			[]string{kept, "value is unknown failure-window"}, []string{kept, "failure-window - unknown", "mode default enforce"},
+		},
+		"a stray key": {
+			map[string]string{"quarantine": "dry-run"}, []string{"node-quarantine", "!stops no storm"},
+			[]string{"!value is unknown"}, []string{"!- unknown", "mode default enforce"},
+		},
 		"a bad mode": {
-			map[string]string{"mode": "off"}, []string{"using mode dry-run", "in every namespace, and stops no storm", "!last good"}, []string{"mode fallback for a bad value dry-run"}, "dry-run",
+			map[string]string{"mode": "off"}, []string{"using mode dry-run", "in every namespace, and stops no storm", "!last good"},
+			[]string{"mode fallback for a bad value dry-run"}, []string{"mode fallback for a bad value dry-run"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,8 +180,8 @@ func TestThePluginTellsWhatAMistakeLeavesInForce(t *testing.T) {
 			w.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns}})
 			w.revision("app-1")
 			w.run("status").ok(c.status...)
-			w.run("why", "app").ok(c.values...)
-			w.run("config", "check").fails(c.values...).has(c.mode)
+			w.run("why", "app").ok(c.why...)
+			w.run("config", "check").fails(c.check...)
 		})
 	}
 	offline(t, configHead+"data: {failure-window: '30'}", "config", "check", "-f", "-").fails("mode default enforce", "failure-window default 30m", "; using 30m")

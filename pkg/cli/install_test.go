@@ -57,7 +57,7 @@ func TestAGuessIsNeverShownAsTheSetting(t *testing.T) {
 			arrange(w)
 			w.revision("app-1", annotated(guard.AnnotationPrefix+"mode", "enforce"), annotated(guard.AnnotationPrefix+"max-failures", "7"))
 			w.revision("off-1", annotated(guard.AnnotationPrefix+"mode", "disabled"))
-			w.run("why", "app").ok("mode - unknown", "max-restarts - unknown", "max-failures annotation 7", "!enforce")
+			w.run("why", "app").ok("value is unknown mode, max-restarts, ", "max-failures annotation 7", "!enforce")
 			w.run("why", "app", "-o", "json").ok(`"key": "mode", "value": "unknown", "source": "assumed"`)
 			w.run("why", "off").ok("mode annotation disabled")
 		})

@@ -61,7 +61,7 @@ func TestStatusReadsHoldsFromConditionsWhereItMayReadNothingElse(t *testing.T) {
 	w.forbid("*", "revisionhealths", "podautoscalers", "deployments", "pods", "leases", "configmaps", "events", "nodes")
 	w.run("status").ok("stopped-1 stopped OutOfCPU", "capped-1 capped OutOfCPU", "retrying-1 retrying OutOfCPU", "0/?",
 		"may not list PodAutoscalers", "may not list pods", "may not list Deployments", "may not read the guard's Lease", "may not read ConfigMap")
-	w.run("why", "capped").ok("What: Capped at 2 replicas: node-7 rejected 40 pods", "Fix: The scheduler", "mode - unknown")
+	w.run("why", "capped").ok("What: Capped at 2 replicas: node-7 rejected 40 pods", "Fix: The scheduler", "value is unknown mode, ")
 	w.forbid("*", "revisions")
 	w.run("status").fails("you may not list revisions in namespace demo")
 }

@@ -77,7 +77,7 @@ func TestStatusAndWhyGoByTheNamespace(t *testing.T) {
 
 	w.forbid("*", "namespaces")
 	w.run("status").ok("unless a Namespace says enforce", "may not read Namespace demo", "!mode in namespace")
-	w.run("why", "app").ok("mode - unknown", "max-failures - unknown", "retry-delay annotation 9s", "!node-quarantine", "!its mode is")
+	w.run("why", "app").ok("value is unknown mode, max-failures, ", "!- unknown", "retry-delay annotation 9s", "!node-quarantine", "!its mode is")
 }
 
 func TestWhyWarnsOfASettingOnTheService(t *testing.T) {

@@ -234,7 +234,7 @@ func TestPluginServesAUserOfOneNamespace(t *testing.T) {
 
 	tenant("status", "-A").prints("app-00001 stopped OutOfCPU").
 		warns("may not list revisions across namespaces", "may not list RevisionHealths")
-	tenant("why", "app").prints("is stopped: OutOfCPU", "disagree about free CPU", "max-failures - unknown", "max-retries annotation 0").
+	tenant("why", "app").prints("is stopped: OutOfCPU", "disagree about free CPU", "value is unknown mode, max-failures, ", "max-retries annotation 0").
 		warns("may not list RevisionHealths", "may not read Namespace")
 	tenant("nodes", "-A").prints("OutOfCPU").warns("may not list Nodes")
 	tenant("config", "check").prints("mode default enforce")

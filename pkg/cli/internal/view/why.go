@@ -277,12 +277,22 @@ func (s *Story) drawWaiting(page *screen.Page) {
 
 func (s *Story) drawSettings(page *screen.Page) {
 	defaults := Settings(config.Defaults())
-	changed := slices.DeleteFunc(slices.Clone(s.Settings), func(own Setting) bool {
-		return slices.ContainsFunc(defaults, func(d Setting) bool { return d.Key == own.Key && d.Value == own.Value })
-	})
+	var changed []Setting
+	var unknown []string
+	for _, own := range s.Settings {
+		if own.Source == config.Assumed {
+			unknown = append(unknown, own.Key)
+		} else if !slices.ContainsFunc(defaults, func(d Setting) bool { return d.Key == own.Key && d.Value == own.Value }) {
+			changed = append(changed, own)
+		}
+	}
 	if len(changed) > 0 {
 		page.Heading("Settings that differ from the default")
 		DrawSettings(page, Indent, changed)
+	}
+	if len(unknown) > 0 {
+		page.Heading("Settings whose value is unknown")
+		page.Linef("%s%s", Indent, strings.Join(unknown, ", "))
 	}
 	if len(s.Problems) > 0 {
 		page.Heading("Problems")
