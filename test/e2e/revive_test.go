@@ -107,12 +107,20 @@ func TestAWeakerModeTriesNoFailedUpdate(t *testing.T) {
 	first := established(service, 1)
 	service.Revision(2).Play(registryDown)
 	second := service.Deploy(shortDeadline, rig.MinScale(2))
+	stock := s.Service("twin")
+	established(stock, 1, rig.Setting("mode", "disabled"))
+	stock.Revision(2).Play(registryDown)
+	twin := stock.Deploy(shortDeadline, rig.MinScale(2))
 	waitStopped(second, "ImagePullFailed")
+	waitGivenUp(s, twin)
 	second.Heal()
+	twin.Heal()
 
 	s.Kubectl("annotate", "namespace", s.Namespace, guard.AnnotationPrefix+"mode=dry-run")
 	second.WaitState(rig.NotHeld)
-	s.Stays(2*reactionTime, "it is as Knative left it", func() bool { return second.Replicas() == 0 && service.LiveTraffic()[first.Name] == 100 })
+	s.Stays(2*reactionTime, "it is as Knative left its twin", func() bool {
+		return second.Replicas() == 0 && service.LiveTraffic()[first.Name] == 100 && twin.Replicas() == 0 && stock.LiveTraffic()[twin.Name] == 0
+	})
 
 	plugin(t, s, "release", second.Name).prints("released")
 	service.WaitTraffic(second, 100)
@@ -139,10 +147,13 @@ func TestAReplacedRevisionLeavesStatusAndKeepsItsCause(t *testing.T) {
 	service := s.Service("app")
 	service.Revision(1).Play(rig.MissingSecret("db"))
 	first := service.Deploy(shortDeadline)
+	s.Service("twin").Play(rig.MissingSecret("db"))
+	twin := s.Service("twin").Submit(shortDeadline, rig.Setting("mode", "disabled"))
 	if message := waitStopped(first, "ConfigMissing"); !strings.Contains(message, "No retry is planned") {
 		t.Errorf("The workload's own fault is retried: %s", message)
 	}
 	plugin(t, s, "status").prints(first.Name)
+	mustHaveLostItsCause(s, twin)
 
 	service.WaitTraffic(service.Deploy(), 100)
 	s.Eventually("it is replaced", func() bool { return first.Health().Status.Replaced })
@@ -221,7 +232,7 @@ func TestAPodThatIsStuckOnABadNodeIsMoved(t *testing.T) {
 
 func TestAReleaseThatHangsIsReportedAndRolledBack(t *testing.T) {
 	s := cluster.Parallel(t)
-	r, twin := newRelease(t, s, "app"), newRelease(t, s, "twin", rig.Setting("mode", "disabled"))
+	r, twin := twinReleases(t, s)
 	reported, shedding := established(s.Service("reported"), 1), established(s.Service("shedding"), 2)
 	shedding.Strike(rig.NeverReady(), shedding.ReadyPods()[0])
 	for _, rev := range []*rig.Revision{twin.newer, reported, r.newer} {
@@ -255,29 +266,33 @@ func TestRollbackOfPodsThatAreBlockedOrServeForAWhile(t *testing.T) {
 	} {
 		t.Run(cause, func(t *testing.T) {
 			s := cluster.Parallel(t)
-			r := newRelease(t, s, "app", rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"), rig.Setting("stable-after", "2s"))
+			r, twin := twinReleases(t, s, rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"), rig.Setting("stable-after", "2s"))
+			begin(twin)
 			begin(r)
 			r.waitRolledBack()
 			waitFailing(s, r.newer, cause, "Rolled back to "+r.older.Name)
+			twin.trafficStays(twin.newer)
 		})
 	}
 }
 
 func TestARollbackOutlastsTheDeletionOfTheDeployment(t *testing.T) {
 	s := cluster.Parallel(t)
-	r := newRelease(t, s, "app")
+	r, twin := twinReleases(t, s)
+	spoil(twin.newer, crashLoop)
 	spoil(r.newer, crashLoop)
 	r.waitRolledBack()
 	// For so long, the guard still counts the traffic as on its way.
 	time.Sleep(time.Until(r.newer.Record().Rollback.At.Add(31 * time.Second)))
 
 	deleted := r.newer.Deployment().UID
-	s.Kubectl("delete", "deployment", r.newer.DeploymentName())
+	s.Kubectl("delete", "deployment", twin.newer.DeploymentName(), r.newer.DeploymentName())
 	s.Eventually("Serving has made it again", func() bool { uid := r.newer.Deployment().UID; return uid != "" && uid != deleted })
 	r.newer.WaitAtZero()
 	r.newer.WaitSettled()
 	r.waitRolledBack()
 	r.trafficStays(r.older)
+	twin.trafficStays(twin.newer)
 	if slices.ContainsFunc(r.newer.Events(), func(e corev1.Event) bool { return e.Reason == "RollbackAbandoned" }) {
 		t.Error("The rollback was given up")
 	}
@@ -285,15 +300,20 @@ func TestARollbackOutlastsTheDeletionOfTheDeployment(t *testing.T) {
 
 func TestARollbackIsUndoneIfTheOlderRevisionCannotStart(t *testing.T) {
 	s := cluster.Parallel(t)
-	r := newRelease(t, s, "app")
-	r.older.WaitAtZero()
-	r.older.Play(crashLoop)
-	spoil(r.newer, crashLoop)
+	r, twin := twinReleases(t, s)
+	for _, side := range []release{twin, r} {
+		side.older.WaitAtZero()
+		side.older.Play(crashLoop)
+		spoil(side.newer, crashLoop)
+	}
 	if told := r.newer.WaitEvent("RollbackAbandoned"); !strings.Contains(told.Message, "failing too") {
 		t.Errorf("The message is: %s", told.Message)
 	}
 
 	r.newer.Heal()
-	r.service.WaitTraffic(r.newer, 100)
-	r.newer.MustServe()
+	twin.newer.Heal()
+	for _, side := range []release{r, twin} {
+		side.service.WaitTraffic(side.newer, 100)
+		side.newer.MustServe()
+	}
 }

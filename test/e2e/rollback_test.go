@@ -42,6 +42,12 @@ func newRelease(t *testing.T, s *rig.Scenario, name string, options ...rig.Optio
 	return r
 }
 
+// twinReleases makes the same release under the guard and on stock Knative.
+func twinReleases(t *testing.T, s *rig.Scenario, options ...rig.Option) (guarded, stock release) {
+	stock = newRelease(t, s, "twin", append(slices.Clone(options), rig.Setting("mode", "disabled"))...)
+	return newRelease(t, s, "app", options...), stock
+}
+
 // spoil gives a revision's pods a fault, those that run and those to come.
 func spoil(rev *rig.Revision, fault rig.Fault) {
 	rev.Play(fault)
