@@ -75,11 +75,9 @@ type livePod struct {
 	born time.Time
 	// abandoned is when the guard last set out to delete it, or zero.
 	abandoned time.Time
-	// Once it has been Ready, one of these is set.
-	readySince, unreadySince time.Time
-	// turnedReady is the latest readySince.
-	turnedReady time.Time
-	exits       []lastExit
+	// turnedReady is when it last did, and unreadySince is set once that is over.
+	turnedReady, unreadySince time.Time
+	exits                     []lastExit
 	// finding is nil for a pod that starts in good time.
 	finding *finding
 	// opened is true once its gate has, which the watch may not show yet.

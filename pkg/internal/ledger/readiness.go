@@ -17,32 +17,39 @@ type period struct {
 	from, until time.Time
 }
 
+// readySince is zero unless the pod is Ready.
+func (p *livePod) readySince() time.Time {
+	if p.unreadySince.IsZero() {
+		return p.turnedReady
+	}
+	return time.Time{}
+}
+
 func (l *Ledger) trackReadiness(known *livePod, pod *failure.Pod, s Sighting) {
 	ready := pod.Ready && !pod.Deleting
 	known.wasReady = known.wasReady || pod.Ready || pod.WasReady
 	if !ready || !pod.ReadySince.Equal(known.ReadySince) {
 		l.endReadiness(known, s.Now, pod.Deleting)
 	}
-	if ready && known.readySince.IsZero() {
-		known.readySince, known.unreadySince = s.date(pod.ReadySince), time.Time{}
-		known.turnedReady = known.readySince
+	if ready && known.readySince().IsZero() {
+		known.turnedReady, known.unreadySince = s.date(pod.ReadySince), time.Time{}
 	} else if !ready && known.wasReady {
 		known.unreadySince = Earliest(known.unreadySince, s.Now)
 	}
 }
 
 func (l *Ledger) endReadiness(known *livePod, now time.Time, dismissed bool) {
-	if known.readySince.IsZero() {
+	if known.readySince().IsZero() {
 		return
 	}
-	ended := period{known.readySince, now}
+	ended := period{known.turnedReady, now}
 	l.served = lastOf(append(l.served, ended), maxRecent)
 	if dismissed && !l.Stopped {
 		// It counts as staying Ready, or a revision that scales to zero quickly would never recover.
 		ended.until = time.Time{}
 	}
 	l.unsettled = append(l.unsettled, ended)
-	known.readySince = time.Time{}
+	known.unreadySince = now
 }
 
 // settle clears the failures before each period of readiness that has lasted stableAfter. It
@@ -62,7 +69,7 @@ func (l *Ledger) settle(now time.Time, stableAfter time.Duration) (next time.Tim
 	}
 	l.unsettled = slices.DeleteFunc(l.unsettled, decided)
 	for _, pod := range l.live {
-		decided(period{from: pod.readySince})
+		decided(period{from: pod.readySince()})
 	}
 	l.Clear(l.stable)
 	return next

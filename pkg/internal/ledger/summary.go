@@ -177,7 +177,7 @@ func (l *Ledger) summarizePods(sum *Summary, now time.Time, settings config.Sett
 			continue
 		}
 		live := LivePod{
-			PodID: PodID{pod.Name, pod.UID}, Node: pod.Node, Started: pod.born, ReadySince: pod.readySince,
+			PodID: PodID{pod.Name, pod.UID}, Node: pod.Node, Started: pod.born, ReadySince: pod.readySince(),
 			Gated: pod.Gated() && !pod.opened, Steered: l.steered(pod.Pod), Unschedulable: pod.Unschedulable(),
 			Admitted: pod.Admitted, Ready: pod.Ready, WasReady: pod.wasReady, Crashed: len(pod.exits) > 0,
 		}
