@@ -82,23 +82,23 @@ func (t *Turns) Run(ctx context.Context) {
 			return
 		case <-t.wake:
 		}
-		for t.anyWaits() && t.awaitSpare(ctx) {
+		for t.anyWaits() && t.AwaitSpare(ctx) == nil {
 			t.ready(t.grant())
 		}
 	}
 }
 
-// awaitSpare takes a token once the kept ones would stay. It returns false if the context ends first.
-func (t *Turns) awaitSpare(ctx context.Context) bool {
+// AwaitSpare takes a token once the kept ones would stay.
+func (t *Turns) AwaitSpare(ctx context.Context) error {
 	kept := t.limiter.Burst() / 2
 	for {
 		lacking := float64(kept+1) - t.limiter.Tokens()
 		if lacking <= 0 {
-			return t.limiter.Wait(ctx) == nil
+			return t.limiter.Wait(ctx)
 		}
 		select {
 		case <-ctx.Done():
-			return false
+			return ctx.Err()
 		case <-time.After(time.Millisecond + time.Duration(lacking/float64(t.limiter.Limit())*float64(time.Second))):
 		}
 	}

@@ -126,9 +126,11 @@ type leaderElected interface {
 }
 
 func newReconciler(ctx context.Context, deps dependencies) *reconciler {
-	m, writes := newMetrics(ctx), rate.NewLimiter(writesPerSecond, writeBurst)
+	takeTurn := func(key types.NamespacedName) { deps.enqueue(key, 0) }
+	m, writes := newMetrics(ctx), turns.New(rate.NewLimiter(writesPerSecond, writeBurst), takeTurn)
 	r := &reconciler{
 		dependencies: deps, metrics: m, events: &events{controller.GetEventRecorder(ctx)},
+		writes: writes, retries: turns.New(rate.NewLimiter(retriesPerSecond, 1), takeTurn),
 		states:  &states{byName: map[types.NamespacedName]state{}, holds: map[types.NamespacedName]*guard.Record{}},
 		healths: cache.NewIntegerResourceVersionMutationCache(klog.Background(), deps.informers.Healths.GetStore(), nil, ownWriteLife, true),
 		peers:   &peers{dependencies: deps},
@@ -143,8 +145,6 @@ func newReconciler(ctx context.Context, deps dependencies) *reconciler {
 	}
 	r.pruner.queue = deps.inBackground(ctx, "prune", r.pruner.prune)
 	r.refiner.queue = deps.inBackground(ctx, "refine", r.refiner.refine)
-	takeTurn := func(key types.NamespacedName) { r.enqueue(key, 0) }
-	r.writes, r.retries = turns.New(writes, takeTurn), turns.New(rate.NewLimiter(retriesPerSecond, 1), takeTurn)
 	r.nodeChanges = &nodeChanges{
 		now: deps.now, started: deps.now(), nodes: deps.informers.Nodes, notify: r.enqueueBlaming,
 		changed: map[string]time.Time{}, admitted: map[string]time.Time{},

@@ -190,9 +190,9 @@ func (f *fixture) newReplica() (r *reconciler) {
 		feed:      feed.New(now), settings: &settings.Store{}, now: now, webhookDown: func() bool { return f.ownWebhookDown },
 		leads: func() bool { return r == f.reconciler }, enqueue: func(types.NamespacedName, time.Duration) {},
 	})
-	r.pruner.writes.SetLimit(rate.Inf)
 	r.pruner.limiter.SetLimit(rate.Inf)
 	r.writes = turns.New(rate.NewLimiter(rate.Inf, 1), nil)
+	r.pruner.writes = r.writes
 	r.retries = turns.New(rate.NewLimiter(rate.Inf, 1), nil)
 	f.addNode(r, "n1")
 	f.t.Cleanup(r.pruner.queue.WorkQueue().ShutDown)

@@ -14,6 +14,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/feed"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
 	"revisionguard.dev/revision-guard/pkg/internal/policy"
+	"revisionguard.dev/revision-guard/pkg/internal/turns"
 )
 
 const (
@@ -31,8 +32,9 @@ type pruner struct {
 	dependencies
 	queue *controller.Impl
 	// limiter is its own, and writes the limit that all of the guard's share.
-	limiter, writes *rate.Limiter
-	metrics         *metrics
+	limiter *rate.Limiter
+	writes  *turns.Turns
+	metrics *metrics
 
 	mu sync.Mutex
 	// jobs has the revisions with pods to delete.
@@ -88,7 +90,7 @@ func (p *pruner) surplus(id feed.Revision) (pods []ledger.DeadPod) {
 func (p *pruner) prune(ctx context.Context, id feed.Revision) error {
 	batch := p.surplus(id)
 	for _, pod := range batch {
-		if err := errors.Join(p.limiter.Wait(ctx), p.writes.Wait(ctx)); err != nil || !p.leads() {
+		if err := errors.Join(p.limiter.Wait(ctx), p.writes.AwaitSpare(ctx)); err != nil || !p.leads() {
 			return err
 		}
 		if err := p.clients.DeletePod(ctx, id.Namespace, pod.PodID); err != nil {

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"weak"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/time/rate"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrs "k8s.io/apimachinery/pkg/api/errors"
@@ -24,6 +26,7 @@ import (
 	"revisionguard.dev/revision-guard/pkg/internal/failure"
 	"revisionguard.dev/revision-guard/pkg/internal/hold"
 	"revisionguard.dev/revision-guard/pkg/internal/ledger"
+	"revisionguard.dev/revision-guard/pkg/internal/turns"
 	"revisionguard.dev/revision-guard/pkg/internal/watch"
 )
 
@@ -472,6 +475,20 @@ func TestPruningTakesTurnsAndKeepsTheCount(t *testing.T) {
 	if s, _ := f.snapshot(f.live()); s.Pods.Ends.Permanent != pruneBatch+5 || s.Pods.Dead != 3 {
 		t.Errorf("%d failures count and %d pods are left", s.Pods.Ends.Permanent, s.Pods.Dead)
 	}
+}
+
+func TestPruningLeavesWritesForAHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, annotated(guard.AnnotationPrefix+"max-failures", "0"), annotated(guard.AnnotationPrefix+"max-failure-rate", "0"))
+		f.fail(2*pruneBatch, failure.OutOfCPU)
+		f.reconcile()
+		limiter := rate.NewLimiter(1, pruneBatch)
+		f.pruner.writes = turns.New(limiter, nil)
+		f.must(f.pruner.prune(f.ctx, id))
+		if left, pruned := limiter.Tokens(), 2*pruneBatch-len(f.pruner.deadPods(id)); left < pruneBatch/2 || pruned != pruneBatch {
+			t.Errorf("%.0f writes are left after %d pods are pruned", left, pruned)
+		}
+	})
 }
 
 func TestABacklogDoesNotDelayAHandBack(t *testing.T) {
