@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/kmeta"
 	"knative.dev/serving/pkg/activator"
 )
 
@@ -16,6 +19,8 @@ const (
 	streamLength   = 1000
 	streamHold     = 250 * time.Millisecond
 	streamDuration = 5 * time.Minute
+	// remindAfter is how long a request waits before the activator is reminded of its revision.
+	remindAfter = 10 * time.Second
 )
 
 // requestClient takes no proxy from the environment.
@@ -52,6 +57,7 @@ func (r *Revision) MustServe() {
 func (r *Revision) request(timeout, hold time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(r.s.ctx, timeout)
 	defer cancel()
+	defer time.AfterFunc(remindAfter, func() { r.remindActivator(ctx) }).Stop()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.s.activatorAddress(), nil)
 	if err != nil {
 		return "", err
@@ -69,6 +75,14 @@ func (r *Revision) request(timeout, hold time.Duration) (string, error) {
 		err = fmt.Errorf("request to %s: %s: %s", r.Name, response.Status, body)
 	}
 	return string(body), err
+}
+
+// remindActivator touches the revision's Endpoints. Knative's activator drops their event if its
+// cache lacks the Revision, and then holds all requests until the next one.
+func (r *Revision) remindActivator(ctx context.Context) {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":%q}}}`, time.Now().Format(time.RFC3339))
+	// If this fails, so does the request that needed it.
+	_, _ = r.s.Kube.CoreV1().Endpoints(r.s.Namespace).Patch(ctx, kmeta.ChildName(r.Name, "-private"), types.MergePatchType, patch, metav1.PatchOptions{})
 }
 
 // Stream is a steady load on a revision.
