@@ -113,6 +113,8 @@ func TestAWeakerModeTriesNoFailedUpdate(t *testing.T) {
 	twin := stock.Deploy(shortDeadline, rig.MinScale(2))
 	waitStopped(second, "ImagePullFailed")
 	waitGivenUp(s, twin)
+	// A pod that is still there would turn Ready.
+	s.Eventually("the pods of both are gone", func() bool { return len(second.Pods())+len(twin.Pods()) == 0 })
 	second.Heal()
 	twin.Heal()
 
