@@ -222,6 +222,26 @@ func TestTwentyReleasesStrandNone(t *testing.T) {
 	}
 }
 
+// A Serving that lags would call the revision unreachable, and the autoscaler would then ignore its min-scale.
+func TestAReleaseWaitsForServingButNotForEver(t *testing.T) {
+	s := cluster.Serial(t)
+	rev := established(s.Service("app"), 1, noRetry)
+	outage(rev)
+	waitStopped(rev, "OutOfCPU")
+	rev.WaitCondition(servingv1.RevisionConditionActive, corev1.ConditionFalse, "OutOfCPU")
+	rev.WaitAtZero()
+	rev.Heal()
+	s.Stop(rig.Controller)
+
+	rev.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
+	rev.WaitReplicas(1)
+	held := func() bool { return strings.HasSuffix(rev.PodAutoscaler().Class(), guard.HeldClassSuffix) }
+	s.Stays(reactionTime, "its autoscaler is kept away", held)
+	s.Eventually("it is handed back all the same", func() bool { return !held() })
+	s.Start(rig.Controller)
+	rev.WaitReady()
+}
+
 func TestPodsThatAStopIsStillDrainingDoNotStopItAgain(t *testing.T) {
 	s := cluster.Parallel(t)
 	s.SetDrain(rig.SidecarDrain)

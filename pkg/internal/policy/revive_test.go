@@ -61,11 +61,14 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "a release tries one with no record", options: []option{givenUp(failure.ConfigMissing, 1), askRelease}, want: "Released: hand back at 1, lift"},
 		{name: "a release keeps the class until Serving has seen the mark go", want: "Released: keep at 1, lift",
 			options: []option{held(0, failure.OutOfCPU, 5), askRelease, func(s *Snapshot) { s.Unreachable = true }}},
+		{name: "also while a Serving that lags has yet to see the first pod", want: "keep at 1, lift", options: []option{askRelease, func(s *Snapshot) {
+			s.ClassHeld, s.StopShown, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
+		}}},
 		{name: "one that is stored is not stored again", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
 			s.ClassHeld, s.Stored.History.Actions = true, []guard.Action{{Reason: string(StepReleased), Time: ago(1)}}
 		}}},
 		{name: "the class is not kept for long", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
-			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
+			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(11)}
 		}}},
 		{name: "a weaker mode leaves it at zero, as Knative did", options: []option{stoppedAfterDeadline, dryRun}, want: "stopped at 0, scale to zero false, hand back at 0, lift"},
 		{name: "and drops the record once the class is back", want: "Released: hand back at 0, lift",

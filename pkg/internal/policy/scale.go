@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// servingPatience bounds the wait for a revision that stays unreachable, as one with no traffic does.
-const servingPatience = 3 * time.Second
+// servingPatience bounds the wait for a Serving that is down, or for a revision that stays unreachable,
+// as one with no traffic does.
+const servingPatience = 10 * time.Second
 
 // Scale says who sets the revision's.
 type Scale uint8
@@ -75,10 +76,10 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 }
 
 // reachableBy returns until when a release waits for Serving to see that the mark is lifted, or zero.
-// Before that, the autoscaler would ignore the revision's min-scale.
+// Before that, the first pod makes it unreachable, and the autoscaler would ignore its min-scale.
 func reachableBy(s Snapshot, d *Decision, now time.Time) time.Time {
 	switch {
-	case !s.Unreachable, s.Traffic.Bypassed, s.Reserve && !s.Newest:
+	case !s.Unreachable && !s.StopShown, s.Traffic.Bypassed, s.Reserve && !s.Newest:
 		return time.Time{}
 	case d.Step.Taken():
 		return now.Add(servingPatience)

@@ -251,6 +251,11 @@ func (s *simulation) runServing() {
 		rewrite(s, rev, func(rev *servingv1.Revision) { rev.Status.MarkContainerHealthyFalse("ExitCode1", "") })
 	}
 
+	have, want := rev.Status.GetCondition(servingv1.RevisionConditionActive), pa.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionActive)
+	if want != nil && have.GetReason() != want.Reason {
+		rewrite(s, rev, func(rev *servingv1.Revision) { rev.GetConditionSet().Manage(&rev.Status).SetCondition(*want) })
+	}
+
 	class, reachability := cmp.Or(rev.Annotations[autoscaling.ClassAnnotationKey], pa.Class()), autoscalingv1alpha1.ReachabilityReachable
 	if s.failed() {
 		reachability = autoscalingv1alpha1.ReachabilityUnreachable
