@@ -182,9 +182,11 @@ func (c StatusChanges) Draw(page *screen.Page) {
 		}
 	}
 	for _, old := range before {
+		if slices.ContainsFunc(c.After.Items, func(s RevisionStatus) bool { return s.Namespace == old.Namespace && s.Name == old.Name }) {
+			continue
+		}
 		exists := slices.ContainsFunc(c.After.existing, func(rev *servingv1.Revision) bool { return rev.Namespace == old.Namespace && rev.Name == old.Name })
 		switch {
-		case slices.ContainsFunc(c.After.Items, func(s RevisionStatus) bool { return s.Namespace == old.Namespace && s.Name == old.Name }):
 		case exists && old.State == guard.StateHealthy:
 			line(old, "is no longer the newest")
 		case exists:
