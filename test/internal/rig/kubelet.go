@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"knative.dev/pkg/kmeta"
 	"knative.dev/serving/pkg/apis/serving"
+	sksnames "knative.dev/serving/pkg/reconciler/serverlessservice/resources/names"
 )
 
 // kubelet plays every node. It runs each bound pod by the script that applies to it.
@@ -153,7 +153,7 @@ func (k *kubelet) has(pod corev1.Pod) bool {
 
 // isEndpoint reports whether the Endpoints that the activator reads have the pod as Ready.
 func (k *kubelet) isEndpoint(p *simulatedPod) bool {
-	endpoints, err := k.endpoints.Endpoints(p.spec.Namespace).Get(kmeta.ChildName(revisionOf(p.spec), "-private"))
+	endpoints, err := k.endpoints.Endpoints(p.spec.Namespace).Get(sksnames.PrivateService(revisionOf(p.spec)))
 	if err != nil {
 		return false
 	}

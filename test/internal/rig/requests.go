@@ -10,8 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/pkg/kmeta"
 	"knative.dev/serving/pkg/activator"
+	sksnames "knative.dev/serving/pkg/reconciler/serverlessservice/resources/names"
 )
 
 const (
@@ -82,7 +82,7 @@ func (r *Revision) request(timeout, hold time.Duration) (string, error) {
 func (r *Revision) remindActivator(ctx context.Context) {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":%q}}}`, time.Now().Format(time.RFC3339))
 	// If this fails, so does the request that needed it.
-	_, _ = r.s.Kube.CoreV1().Endpoints(r.s.Namespace).Patch(ctx, kmeta.ChildName(r.Name, "-private"), types.MergePatchType, patch, metav1.PatchOptions{})
+	_, _ = r.s.Kube.CoreV1().Endpoints(r.s.Namespace).Patch(ctx, sksnames.PrivateService(r.Name), types.MergePatchType, patch, metav1.PatchOptions{})
 }
 
 // Stream is a steady load on a revision.
