@@ -81,8 +81,6 @@ func blindGuard(t *testing.T, s *rig.SerialScenario, replica int, resources ...s
 
 func TestWatchesAreDroppedInAStorm(t *testing.T) {
 	s := cluster.Serial(t)
-	// A new process has no back-off left from an earlier test's lost watches.
-	s.Guard(0).Restart()
 	// These pods fail unseen, and no later failure gives the guard a second chance.
 	f := newFaultSubject(t, s.Scenario, "app", []rig.Fault{rig.NeverReady(), rig.OutOfCPU(), rig.OutOfCPU(), rig.OutOfCPU(), rig.Unadmitted()},
 		rig.Setting("max-retries", "0"), rig.Class(autoscaling.KPA))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -150,4 +151,23 @@ func TestGuardPodIsRestricted(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
 		t.Errorf("The same pod with no security context got %v, want a refusal", err)
 	}
+}
+
+func TestRigLeavesNoStaleCacheAfterAnOutage(t *testing.T) {
+	t.Run("outage", func(t *testing.T) {
+		// A new controller acts at once. A stale one would hide that the others are stale too.
+		cluster.Serial(t).Stop(rig.Controller, rig.APIServer)
+		// Each refused try doubles the time for which a watch stays away.
+		time.Sleep(6 * time.Second)
+	})
+	t.Run("next", func(t *testing.T) {
+		s := cluster.Serial(t)
+		rev := s.Service("app").Deploy(rig.MinScale(1))
+		// This is long for a watch, and short for a back-off.
+		time.Sleep(2 * time.Second)
+		if got := rev.History(); len(got.Replicas) == 0 || len(got.Ready) == 0 {
+			t.Errorf("History = %+v, want the Deployment and the Revision", got)
+		}
+		rev.MustServe()
+	})
 }

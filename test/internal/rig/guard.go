@@ -76,7 +76,7 @@ func (r *Rig) installGuard(ctx context.Context) error {
 		}
 		r.guards = append(r.guards, g)
 	}
-	return r.startWebhookService(ctx)
+	return nil
 }
 
 func (g *replica) wholeLog() (string, error) {

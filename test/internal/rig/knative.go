@@ -166,7 +166,7 @@ func (r *Rig) startKnative(ctx context.Context) error {
 	if err := r.startDNS(r.programs[Autoscaler].host.ip); err != nil {
 		return err
 	}
-	if err := r.startPrograms(ctx, append([]Program{Scheduler, ControllerManager}, KnativePrograms...)...); err != nil {
+	if err := r.startPrograms(ctx, apiClients...); err != nil {
 		return err
 	}
 	// The webhook registers itself a moment after it turns ready.

@@ -17,15 +17,15 @@ import (
 
 // kubelet plays every node. It runs each bound pod by the script that applies to it.
 type kubelet struct {
-	client    kubernetes.Interface
-	endpoints corelisters.EndpointsLister
-	log       *log.Logger
+	client kubernetes.Interface
+	log    *log.Logger
 
-	mu      sync.Mutex
-	scripts map[scope]*script
-	pods    map[types.UID]*simulatedPod
-	byIP    map[string]*simulatedPod
-	lastIP  int
+	mu        sync.Mutex
+	endpoints corelisters.EndpointsLister
+	scripts   map[scope]*script
+	pods      map[types.UID]*simulatedPod
+	byIP      map[string]*simulatedPod
+	lastIP    int
 	// drains has what SetDrain was given, by namespace.
 	drains map[string]time.Duration
 }
@@ -50,15 +50,14 @@ type cue struct {
 	healed <-chan struct{}
 }
 
-func newKubelet(client kubernetes.Interface, endpoints corelisters.EndpointsLister, log *log.Logger) *kubelet {
+func newKubelet(client kubernetes.Interface, log *log.Logger) *kubelet {
 	return &kubelet{
-		client:    client,
-		endpoints: endpoints,
-		log:       log,
-		scripts:   map[scope]*script{},
-		pods:      map[types.UID]*simulatedPod{},
-		byIP:      map[string]*simulatedPod{},
-		drains:    map[string]time.Duration{},
+		client:  client,
+		log:     log,
+		scripts: map[scope]*script{},
+		pods:    map[types.UID]*simulatedPod{},
+		byIP:    map[string]*simulatedPod{},
+		drains:  map[string]time.Duration{},
 	}
 }
 
@@ -151,8 +150,16 @@ func (k *kubelet) has(pod corev1.Pod) bool {
 	return k.pods[pod.UID] != nil
 }
 
+func (k *kubelet) useEndpoints(lister corelisters.EndpointsLister) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.endpoints = lister
+}
+
 // isEndpoint reports whether the Endpoints that the activator reads have the pod as Ready.
 func (k *kubelet) isEndpoint(p *simulatedPod) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	endpoints, err := k.endpoints.Endpoints(p.spec.Namespace).Get(sksnames.PrivateService(revisionOf(p.spec)))
 	if err != nil {
 		return false

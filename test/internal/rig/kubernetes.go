@@ -22,6 +22,9 @@ const (
 	Activator         Program = "activator"
 )
 
+// apiClients are all programs but the API server.
+var apiClients = append([]Program{Scheduler, ControllerManager}, KnativePrograms...)
+
 func (r *Rig) addKubernetesProgram(name Program, readyURL string, args ...string) *process {
 	args = append(args, "--tls-cert-file="+r.statePath(certFile), "--tls-private-key-file="+r.statePath(keyFile))
 	r.programs[name] = r.newProcess(string(name), readyURL, r.Tool(string(name)), args...)

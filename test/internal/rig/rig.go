@@ -51,6 +51,7 @@ type Rig struct {
 	programs  map[Program]*process
 	kubelet   *kubelet
 	history   *history
+	watches   *watches
 	proxy     *proxy
 	webhook   *webhookService
 	guards    []*replica
@@ -84,8 +85,8 @@ func (r *Rig) start() error {
 		{"install Knative", r.installKnative},
 		{"start Kubernetes' controllers", r.startControllers},
 		{"start Knative", r.startKnative},
-		{"start the stand-ins", r.startStandIns},
 		{"install the guard", r.installGuard},
+		{"start the stand-ins", r.startStandIns},
 		{"prove the rig alive", r.proveAlive},
 	} {
 		if err := step.run(context.Background()); err != nil {

@@ -22,12 +22,20 @@ type SerialScenario struct {
 	// configMaps has the first state of those that were edited.
 	configMaps map[string]*corev1.ConfigMap
 	hasAddOn   bool
+	// apiServer is the run that the scenario began with.
+	apiServer      *run
+	droppedWatches bool
 }
 
 // Serial starts a scenario that may change what all share. Neither the test nor its parent may be parallel.
 func (r *Rig) Serial(t T) *SerialScenario {
 	t.Helper()
-	s := &SerialScenario{Scenario: r.newScenario(t), began: time.Now(), configMaps: map[string]*corev1.ConfigMap{}}
+	s := &SerialScenario{
+		Scenario:   r.newScenario(t),
+		began:      time.Now(),
+		configMaps: map[string]*corev1.ConfigMap{},
+		apiServer:  r.programs[APIServer].latest(),
+	}
 	t.Cleanup(s.restore)
 	return s
 }
@@ -44,12 +52,19 @@ func (s *SerialScenario) restore() {
 		s.described = true
 	}
 
-	s.Start(slices.Collect(maps.Keys(s.programs))...)
+	// A program that lost its watches backs off for up to a minute, and acts on stale caches meanwhile.
+	hadOutage := s.programs[APIServer].latest() != s.apiServer
+	if hadOutage {
+		s.Stop(apiClients...)
+		s.watches.stop()
+		s.Must(s.startWatches(s.ctx))
+	}
+	s.Start(apiClients...)
 	for i, replica := range s.guards {
 		if report := replica.takeCrashReport(); report != "" {
 			s.t.Errorf("%s crashed: %.4000s", replica.name, report)
 		}
-		if i > 0 || !s.options.StartGuard || replica.binary != s.Tool(guard.Component) {
+		if i > 0 || !s.options.StartGuard || replica.binary != s.Tool(guard.Component) || hadOutage || s.droppedWatches {
 			s.Guard(i).Stop()
 		}
 		replica.binary = s.Tool(guard.Component)
@@ -152,6 +167,7 @@ func (s *SerialScenario) InterceptAll(decide func(Call) Verdict) {
 
 // DropWatches cuts all of the guard's open watches.
 func (s *SerialScenario) DropWatches() {
+	s.droppedWatches = true
 	s.proxy.dropWatches()
 }
 

@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/informers"
 	"knative.dev/serving/pkg/apis/serving"
 
 	"revisionguard.dev/revision-guard/pkg/apis/guard"
@@ -46,20 +45,6 @@ type webhookService struct {
 	route       WebhookRoute
 	connections map[net.Conn]bool
 	listeners   map[string]net.Listener
-}
-
-func (r *Rig) startWebhookService(ctx context.Context) error {
-	r.webhook = &webhookService{rig: r, connections: map[net.Conn]bool{}, listeners: map[string]net.Listener{}}
-	factory := informers.NewSharedInformerFactoryWithOptions(r.Kube, 0, informers.WithTweakListOptions(func(options *metav1.ListOptions) {
-		options.FieldSelector = "metadata.name=" + guard.WebhookName
-	}))
-	err := observe(factory.Core().V1().Services().Informer(), func(service *corev1.Service, gone bool) {
-		if err := r.webhook.follow(ctx, service, gone); err != nil {
-			r.log.Printf("serve the webhook's Service: %v", err)
-		}
-	})
-	factory.Start(ctx.Done())
-	return err
 }
 
 // follow listens at a Service's cluster IP for as long as it exists. Only the informer calls it.
