@@ -269,7 +269,8 @@ func patchAsGuard(t *testing.T, s *rig.SerialScenario, n *rig.Node, patch string
 func TestQuarantineKeepsItsBudgetAndItsExpiryThroughCrashes(t *testing.T) {
 	s := cluster.Serial(t)
 	s.AddNode()
-	s.SetConfig(map[string]string{"quarantine-duration": "12s"})
+	// It must outlast a failover, which takes up to 11 s on an idle machine.
+	s.SetConfig(map[string]string{"quarantine-duration": "25s"})
 	s.EnforceQuarantine()
 	first := s.Nodes[0]
 	leader, standby := s.Guard(0), s.Guard(1)
