@@ -225,21 +225,51 @@ func TestTwentyReleasesStrandNone(t *testing.T) {
 // A Serving that lags would call the revision unreachable, and the autoscaler would then ignore its min-scale.
 func TestAReleaseWaitsForServingButNotForEver(t *testing.T) {
 	s := cluster.Serial(t)
+	early, late := established(s.Service("early"), 1, noRetry), established(s.Service("late"), 1, noRetry)
+	stop := func(rev *rig.Revision) {
+		outage(rev)
+		waitStopped(rev, "OutOfCPU")
+		rev.WaitAtZero()
+		rev.Heal()
+	}
+	stop(early)
+	early.WaitCondition(servingv1.RevisionConditionActive, corev1.ConditionFalse, "OutOfCPU")
+	s.Stop(rig.Controller)
+	// Serving has not even seen this stop.
+	stop(late)
+
+	for _, rev := range []*rig.Revision{early, late} {
+		rev.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
+		rev.WaitReplicas(1)
+		s.Stays(reactionTime, "the autoscaler of "+rev.Name+" is kept away", func() bool { return classHeld(rev) })
+	}
+	s.Eventually("they are handed back all the same", func() bool { return !classHeld(early) && !classHeld(late) })
+	s.Start(rig.Controller)
+	early.WaitReady()
+	late.WaitReady()
+}
+
+func TestAForcedReleaseOutlastsTheWaitForServing(t *testing.T) {
+	s := cluster.Serial(t)
 	rev := established(s.Service("app"), 1, noRetry)
 	outage(rev)
 	waitStopped(rev, "OutOfCPU")
 	rev.WaitCondition(servingv1.RevisionConditionActive, corev1.ConditionFalse, "OutOfCPU")
 	rev.WaitAtZero()
 	rev.Heal()
+	s.Guard(0).Stop()
 	s.Stop(rig.Controller)
 
-	rev.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
-	rev.WaitReplicas(1)
-	held := func() bool { return strings.HasSuffix(rev.PodAutoscaler().Class(), guard.HeldClassSuffix) }
-	s.Stays(reactionTime, "its autoscaler is kept away", held)
-	s.Eventually("it is handed back all the same", func() bool { return !held() })
+	plugin(t, s.Scenario, "release", rev.Name, "--force").prints("was stopped, and is released")
+	if classHeld(rev) {
+		t.Error("Its autoscaler is still kept away")
+	}
 	s.Start(rig.Controller)
 	rev.WaitReady()
+}
+
+func classHeld(rev *rig.Revision) bool {
+	return strings.HasSuffix(rev.PodAutoscaler().Class(), guard.HeldClassSuffix)
 }
 
 func TestPodsThatAStopIsStillDrainingDoNotStopItAgain(t *testing.T) {

@@ -67,7 +67,8 @@ func (o Objects) serving() policy.Serving {
 	if pa := o.Autoscaler; pa != nil {
 		s.MinScale, s.MaxScale = number(autoscaling.MinScaleAnnotation.Value(pa.Annotations)), number(autoscaling.MaxScaleAnnotation.Value(pa.Annotations))
 		s.Unreachable = pa.Spec.Reachability == autoscalingv1alpha1.ReachabilityUnreachable
-		s.StopShown = ours(o.Revision.Status.GetCondition(servingv1.RevisionConditionActive))
+		copied := rev.Status.GetCondition(servingv1.RevisionConditionActive)
+		s.Behind = ours(o.active()) || copied.GetMessage() != pa.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionReady).GetMessage()
 		if c := pa.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionScaleTargetInitialized); c.IsTrue() {
 			s.InitializedAt = c.LastTransitionTime.Inner.Time
 		}

@@ -62,7 +62,10 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "a release keeps the class until Serving has seen the mark go", want: "Released: keep at 1, lift",
 			options: []option{held(0, failure.OutOfCPU, 5), askRelease, func(s *Snapshot) { s.Unreachable = true }}},
 		{name: "also while a Serving that lags has yet to see the first pod", want: "keep at 1, lift", options: []option{askRelease, func(s *Snapshot) {
-			s.ClassHeld, s.StopShown, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
+			s.ClassHeld, s.Behind, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
+		}}},
+		{name: "but not once it has failed anew", want: "hand back at 1, lift", options: []option{askRelease, failed(1, failure.CrashLoop), func(s *Snapshot) {
+			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(5)}
 		}}},
 		{name: "one that is stored is not stored again", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
 			s.ClassHeld, s.Stored.History.Actions = true, []guard.Action{{Reason: string(StepReleased), Time: ago(1)}}

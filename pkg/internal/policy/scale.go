@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// servingPatience bounds the wait for a Serving that is down, or for a revision that stays unreachable,
+// ServingPatience bounds the wait for a Serving that is down, or for a revision that stays unreachable,
 // as one with no traffic does.
-const servingPatience = 10 * time.Second
+const ServingPatience = 10 * time.Second
 
 // Scale says who sets the revision's.
 type Scale uint8
@@ -79,12 +79,15 @@ func decideScale(s Snapshot, d *Decision, now time.Time) (Scale, int32) {
 // Before that, the first pod makes it unreachable, and the autoscaler would ignore its min-scale.
 func reachableBy(s Snapshot, d *Decision, now time.Time) time.Time {
 	switch {
-	case !s.Unreachable && !s.StopShown, s.Traffic.Bypassed, s.Reserve && !s.Newest:
+	case !s.Unreachable && !s.Behind, s.Traffic.Bypassed, s.Reserve && !s.Newest:
 		return time.Time{}
 	case d.Step.Taken():
-		return now.Add(servingPatience)
+		return now.Add(ServingPatience)
+	case len(s.Pods.Failures) > 0:
+		// It has failed anew, so Serving may be right to mark it.
+		return time.Time{}
 	default:
-		return s.AccountedUntil().Add(servingPatience)
+		return s.AccountedUntil().Add(ServingPatience)
 	}
 }
 

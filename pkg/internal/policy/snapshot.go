@@ -87,8 +87,8 @@ type Serving struct {
 	// MinScale and MaxScale are the revision's own, or 0. Knative ignores MinScale while Unreachable.
 	MinScale, MaxScale int32
 	Unreachable        bool
-	// StopShown is true until Serving has copied the end of a stop from the PodAutoscaler to the Revision.
-	StopShown bool
+	// Behind is true from a stop until Serving has copied its end from the PodAutoscaler to the Revision.
+	Behind bool
 }
 
 // Deployment is what the revision's says.

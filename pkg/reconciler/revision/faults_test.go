@@ -76,7 +76,7 @@ func TestThePluginsReleasesAreNoContest(t *testing.T) {
 		}
 		o := f.live()
 		f.must(f.clients.AskReleaseOnAutoscaler(f.ctx, &o))
-		f.reconcile()
+		f.handBack()
 		if text, left := f.live().Autoscaler.Annotations[guard.HoldAnnotation]; left || f.state() != "replicas=1" {
 			t.Fatalf("state is %q, and the record %q", f.state(), text)
 		}

@@ -288,6 +288,20 @@ func (f *fixture) reconcile() (writes []string) {
 	return writes
 }
 
+// handBack is the two reconciles of a stop's release, between which Serving catches up.
+func (f *fixture) handBack() []string {
+	writes := f.reconcile()
+	f.change(func(o *hold.Objects) { showActive(o.Revision, o.Autoscaler) })
+	return append(writes, f.reconcile()...)
+}
+
+// showActive is Serving's copy of the PodAutoscaler's Ready condition.
+func showActive(rev *servingv1.Revision, pa *autoscalingv1alpha1.PodAutoscaler) {
+	active := *pa.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionReady)
+	active.Type = servingv1.RevisionConditionActive
+	rev.GetConditionSet().Manage(&rev.Status).SetCondition(active)
+}
+
 func (f *fixture) newPod() *watch.Pod {
 	f.pods++
 	name := fmt.Sprint("pod-", f.pods)

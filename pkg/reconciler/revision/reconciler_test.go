@@ -75,9 +75,11 @@ func TestWrites(t *testing.T) {
 		name    string
 		objects []option
 		history func(*fixture)
-		writes  []string
-		state   string
-		events  []string
+		// handsBack is true of a release that goes on once Serving has caught up.
+		handsBack bool
+		writes    []string
+		state     string
+		events    []string
 	}{{
 		name: "a healthy revision gets no write", history: func(f *fixture) { f.serve(1) }, state: "replicas=1",
 	}, {
@@ -135,7 +137,11 @@ func TestWrites(t *testing.T) {
 		},
 		writes: slices.Concat(wake, []string{revisionStatus}), state: onTrial, events: []string{"Retrying"},
 	}, {
-		name: "a release lifts the mark and removes its annotation last", objects: []option{explicitClass}, history: release,
+		name: "a release keeps the class while Serving has not even seen the stop", history: release,
+		writes: slices.Concat(wake, []string{revisionStatus}),
+		state:  "replicas=1 held asked", events: []string{"Released"},
+	}, {
+		name: "a release lifts the mark and removes its annotation last", objects: []option{explicitClass}, history: release, handsBack: true,
 		writes: slices.Concat(wake, []string{revisionStatus, patchRevision, patchAutoscaler, patchRevision}),
 		state:  "replicas=1", events: []string{"Released"},
 	}, {
@@ -143,7 +149,7 @@ func TestWrites(t *testing.T) {
 		history: func(f *fixture) {
 			release(f)
 			stale := f.live().Revision.Status
-			f.reconcile()
+			f.handBack()
 			f.reconcile()
 			f.told()
 			f.change(func(o *hold.Objects) { o.Revision.Status = stale })
@@ -158,7 +164,7 @@ func TestWrites(t *testing.T) {
 		history: func(f *fixture) { stop(f); f.change(annotated(guard.ReleaseAnnotation, "false")) },
 		state:   stopped + " asked", events: []string{"InvalidSetting"},
 	}, {
-		name: "a stop whose RevisionHealth is deleted is released",
+		name: "a stop whose RevisionHealth is deleted is released", handsBack: true,
 		history: func(f *fixture) {
 			stop(f)
 			f.sync()
@@ -180,7 +186,11 @@ func TestWrites(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			f := newFixture(t, tc.objects...)
 			tc.history(f)
-			if diff := cmp.Diff(tc.writes, f.reconcile()); diff != "" {
+			run := f.reconcile
+			if tc.handsBack {
+				run = f.handBack
+			}
+			if diff := cmp.Diff(tc.writes, run()); diff != "" {
 				t.Errorf("writes (-want +got):\n%s", diff)
 			}
 			if again := f.reconcile(); len(again) > 0 {
@@ -210,7 +220,7 @@ func TestAStaleRecordDoesNotStopAReleasedRevision(t *testing.T) {
 	stop(f)
 	stale := f.live()
 	f.change(releaseAsked)
-	f.reconcile()
+	f.handBack()
 
 	f.restart()
 	f.must(f.informers.Healths.GetStore().Update(stale.Health))
@@ -438,7 +448,7 @@ func TestReleasesAreNoContest(t *testing.T) {
 			t.Fatalf("after %d releases, state is %q", n, f.state())
 		}
 		f.change(releaseAsked)
-		f.reconcile()
+		f.handBack()
 	}
 }
 
@@ -495,7 +505,7 @@ func TestABacklogDoesNotDelayAHandBack(t *testing.T) {
 	f := newFixture(t, annotated(guard.AnnotationPrefix+"keep-failed-pods", "all"))
 	f.fail(2*pruneBatch-3, failure.OutOfCPU)
 	release(f)
-	if writes := f.reconcile(); slices.Contains(writes, deletePod) || f.state() != "replicas=1" {
+	if writes := f.handBack(); slices.Contains(writes, deletePod) || f.state() != "replicas=1" {
 		t.Errorf("state is %q after %q", f.state(), writes)
 	}
 	f.fail(1, failure.OutOfCPU)

@@ -251,9 +251,9 @@ func (s *simulation) runServing() {
 		rewrite(s, rev, func(rev *servingv1.Revision) { rev.Status.MarkContainerHealthyFalse("ExitCode1", "") })
 	}
 
-	have, want := rev.Status.GetCondition(servingv1.RevisionConditionActive), pa.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionActive)
-	if want != nil && have.GetReason() != want.Reason {
-		rewrite(s, rev, func(rev *servingv1.Revision) { rev.GetConditionSet().Manage(&rev.Status).SetCondition(*want) })
+	have, want := rev.Status.GetCondition(servingv1.RevisionConditionActive), pa.Status.GetCondition(autoscalingv1alpha1.PodAutoscalerConditionReady)
+	if want != nil && (have.GetReason() != want.Reason || have.GetMessage() != want.Message) {
+		rewrite(s, rev, func(rev *servingv1.Revision) { showActive(rev, pa) })
 	}
 
 	class, reachability := cmp.Or(rev.Annotations[autoscaling.ClassAnnotationKey], pa.Class()), autoscalingv1alpha1.ReachabilityReachable

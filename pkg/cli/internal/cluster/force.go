@@ -23,7 +23,8 @@ import (
 const (
 	// settleTime is how long Serving gets to write back a stale copy of what was removed.
 	settleTime = time.Second
-	maxRounds  = 8
+	// maxRounds leaves some over when a release has waited for Serving as long as it may.
+	maxRounds = int(policy.ServingPatience/settleTime) + 8
 	// maxSwept keeps a backlog of dead pods from delaying a release.
 	maxSwept = 500
 
