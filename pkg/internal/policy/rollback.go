@@ -102,6 +102,10 @@ func followRollback(s Snapshot, d *Decision, now time.Time) {
 	record := d.Record
 	rollback := *record.Rollback
 	began, deadline := rollback.At.Add(moveInterval), rollback.At.Add(moveTimeout)
+	if rollback.State == guard.RollbackMoving {
+		// Nobody tried while there was no leader.
+		deadline = ledger.Latest(deadline, s.LedSince.Add(moveTimeout))
+	}
 	targetFails, undoAt := !s.Traffic.TargetFailsSince.IsZero(), s.Traffic.TargetFailsSince.Add(targetPatience)
 	if targetFails && now.Before(undoAt) {
 		d.recheckBy(undoAt)

@@ -101,6 +101,8 @@ type Deployment struct {
 
 // Guard is what the replica knows of itself and of its peers. Losing it costs a few pods at most.
 type Guard struct {
+	// LedSince is when it first judged the revision as the leader.
+	LedSince time.Time
 	// GateOpened is when a leader last opened the gate of any pod.
 	GateOpened time.Time
 	// WebhookDown is true while the API server does not reach the webhook.

@@ -51,7 +51,8 @@ func (b backoff) waiting(now time.Time) bool {
 
 // state is what one reconcile of a revision leaves for the next. Whatever must last is in its RevisionHealth.
 type state struct {
-	uid types.UID
+	uid   types.UID
+	since time.Time
 	// ownWrites are those to the RevisionHealth and to pods, which go on while Knative's webhook is down.
 	ownWrites, knativeWrites, undos backoff
 	// atZero is true once the writes of the present stop have all been made.
@@ -67,12 +68,15 @@ type state struct {
 }
 
 func (st *state) guard(now time.Time) policy.Guard {
+	if st.since.IsZero() {
+		st.since = now
+	}
 	if now.Sub(st.undos.until) > maxUndoDelay {
 		st.undos = backoff{}
 	}
 	contested := st.undos.failures >= freeUndos
 	return policy.Guard{
-		PatchDenied: st.patchDenied, AdmissionTried: st.admissionTried, ReleaseSeen: st.releaseSeen,
+		LedSince: st.since, PatchDenied: st.patchDenied, AdmissionTried: st.admissionTried, ReleaseSeen: st.releaseSeen,
 		Contested: contested, BackingOff: contested && st.undos.waiting(now), CannotStop: st.knativeWrites.failures > 1,
 	}
 }
