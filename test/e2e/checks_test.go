@@ -102,6 +102,7 @@ func established(service *rig.Service, replicas int, options ...rig.Option) *rig
 
 // outage evicts a revision's pods, and rejects those that follow.
 func outage(rev *rig.Revision) {
+	rev.WaitActive()
 	rev.Play(rig.OutOfCPU())
 	rev.Strike(rig.EvictForPressure())
 }

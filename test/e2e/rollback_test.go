@@ -39,6 +39,7 @@ func newRelease(t *testing.T, s *rig.Scenario, name string, options ...rig.Optio
 	r.older = established(r.service, 1, options...)
 	r.newer = established(r.service, 1)
 	r.service.WaitTraffic(r.newer, 100)
+	r.newer.WaitActive()
 	return r
 }
 
@@ -50,6 +51,7 @@ func twinReleases(t *testing.T, s *rig.Scenario, options ...rig.Option) (guarded
 
 // spoil gives a revision's pods a fault, those that run and those to come.
 func spoil(rev *rig.Revision, fault rig.Fault) {
+	rev.WaitActive()
 	rev.Play(fault)
 	rev.Strike(fault)
 }
@@ -179,7 +181,6 @@ func TestStopOfAnOlderRevisionBesideTheLatestLeavesTheRouteFree(t *testing.T) {
 	r := newRelease(t, s, "app", noRetry)
 	r.older.WaitAtZero()
 	r.route(latest(50), named(r.older, 50, ""))
-	r.older.WaitReadyPods(1)
 	outage(r.older)
 	r.older.WaitState(guard.StateStopped)
 	r.older.WaitEvent("Stopped")
@@ -221,7 +222,6 @@ func TestRollbackHappensOnce(t *testing.T) {
 	spoil(r.newer, crashLoop)
 	r.waitRolledBack()
 
-	r.older.WaitReadyPods(1)
 	spoil(r.older, crashLoop)
 	waitRestarts(s, r.older, 3)
 	r.mustNotRollBack(r.older)
@@ -263,7 +263,6 @@ func TestRollbackWithNoServiceAndChosenNames(t *testing.T) {
 	r.waitRolledBack()
 
 	// There is no second rollback, so the owner must act on what why prints.
-	r.older.WaitReadyPods(1)
 	spoil(r.older, crashLoop)
 	waitRestarts(s, r.older, 1)
 	var why struct{ Traffic []struct{ Command string } }
@@ -295,12 +294,13 @@ func TestNoRollback(t *testing.T) {
 		"while a pod is Ready": {play: func(r *release) {
 			r.newer = established(r.service, 2)
 			r.service.WaitTraffic(r.newer, 100)
-			r.newer.Strike(crashLoop, r.newer.Pods()[0])
+			r.newer.WaitActive()
+			r.newer.Strike(crashLoop, r.newer.WaitReadyPods(2)[0])
 			waitRestarts(r.s, r.newer, 3)
 		}},
 		"to a revision that fails too": {before: func(r *release) {
 			r.route(latest(100), named(r.older, 0, "previous"))
-			r.older.MustServe()
+			r.older.WaitActive()
 			r.older.Strike(rig.Crash(1, rig.Exit{Code: 1}))
 			r.older.WaitEvent("PodsFailing")
 		}, options: []rig.Option{rig.Setting("stable-after", "10m")}},
@@ -397,6 +397,8 @@ func TestRollbackSurvivesKillsAndRestarts(t *testing.T) {
 	s.Guard(0).Kill()
 	close(killed)
 	s.Intercept(nil)
+	// A move gets 30 s, and the time with no leader must not count.
+	time.Sleep(31 * time.Second)
 	s.Guard(0).Restart()
 	for _, r := range releases {
 		r.waitRolledBack()

@@ -34,6 +34,7 @@ func waitRestarts(s *rig.Scenario, rev *rig.Revision, restarts int32) {
 // quietCrash crashes only once Serving has taken in the loss of readiness, so that nothing but a
 // write to the revision can make it read the pod again.
 func quietCrash(s *rig.Scenario, rev *rig.Revision, exit rig.Exit) {
+	rev.WaitActive()
 	pods := rev.ReadyPods()
 	rev.Strike(rig.NeverReady(), pods...)
 	rev.WaitCondition(servingv1.RevisionConditionActive, corev1.ConditionUnknown, "Queued")

@@ -207,6 +207,17 @@ func (r *Revision) WaitReadyPods(count int) []corev1.Pod {
 	return pods
 }
 
+// WaitActive waits until the revision has a Ready pod that its autoscaler means to keep. One that is
+// Ready may yet be scaled to zero, whatever its min-scale, while Serving has not seen that a Route needs it.
+func (r *Revision) WaitActive() {
+	r.s.t.Helper()
+	r.s.Eventually(r.Name+" is active", func() bool {
+		pa := r.PodAutoscaler()
+		keeps := pa.Spec.Reachability != autoscalingv1alpha1.ReachabilityUnreachable && pa.Status.IsActive()
+		return keeps && r.Replicas() > 0 && len(r.ReadyPods()) > 0
+	})
+}
+
 // WaitPodsMade waits until PodsMade is at least count.
 func (r *Revision) WaitPodsMade(count int) {
 	r.s.t.Helper()
