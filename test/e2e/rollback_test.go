@@ -58,19 +58,22 @@ func spoil(rev *rig.Revision, fault rig.Fault) {
 
 func (r release) waitRolledBack() {
 	r.t.Helper()
-	r.service.WaitTraffic(r.newer, 0)
 	r.s.Eventually("the rollback is done", func() bool {
 		record := r.newer.Record()
 		return record.RollingBack() && record.Rollback.State == guard.RollbackDone && record.Rollback.To == r.older.Name
 	})
+	// A stale write of Serving's can call it Ready, and move the traffic back for a moment.
+	r.newer.WaitSettled()
+	r.service.WaitTraffic(r.newer, 0)
 	r.mustServe()
 }
 
-// mustServe sends a request where the Ingress does. A pod that is leaving may still lose one.
+// mustServe sends a request where the Ingress does. A pod that is leaving may still lose one, and one
+// that went to a stopped revision is never answered.
 func (r release) mustServe() {
 	r.t.Helper()
 	r.s.Eventually("the older revision answers for the service", func() bool {
-		pod, err := r.service.Request(rig.Patience)
+		pod, err := r.service.Request(rig.Patience / 4)
 		return err == nil && strings.HasPrefix(pod, r.older.Name)
 	})
 }
