@@ -101,11 +101,11 @@ func beginRollback(s Snapshot, now time.Time) Decision {
 func followRollback(s Snapshot, d *Decision, now time.Time) {
 	record := d.Record
 	rollback := *record.Rollback
-	began, deadline := rollback.At.Add(moveInterval), rollback.At.Add(moveTimeout)
-	if rollback.State == guard.RollbackMoving {
-		// Nobody tried while there was no leader.
-		deadline = ledger.Latest(deadline, s.LedSince.Add(moveTimeout))
+	if rollback.State == guard.RollbackMoving && s.Traffic.Latest && rollback.At.Before(s.LedSince) {
+		// Nobody tried while there was no leader, so the move begins again.
+		rollback.At = s.LedSince.UTC()
 	}
+	began, deadline := rollback.At.Add(moveInterval), rollback.At.Add(moveTimeout)
 	targetFails, undoAt := !s.Traffic.TargetFailsSince.IsZero(), s.Traffic.TargetFailsSince.Add(targetPatience)
 	if targetFails && now.Before(undoAt) {
 		d.recheckBy(undoAt)

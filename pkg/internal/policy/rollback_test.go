@@ -77,6 +77,7 @@ func TestRollbackRules(t *testing.T) {
 		{"not even if the older one fails too", []option{rollback(guard.RollbackDone, 99), moved, func(s *Snapshot) { s.Traffic.Frozen = true }}, "stopped at 0, fail; done"},
 		{"traffic that does not move is given up", []option{rollback(guard.RollbackMoving, 30)}, "RollbackAbandoned: stopped at 0, retry in 0s, fail; abandoned"},
 		{"once this leader has tried for long enough", []option{rollback(guard.RollbackMoving, 99), func(s *Snapshot) { s.LedSince = ago(29) }}, "stopped at 0, fail; moving to app-00000"},
+		{"which lets its own mark settle first", []option{rollback(guard.RollbackMoving, 99), func(s *Snapshot) { s.LedSince = ago(0) }}, "stopped at 0, fail; moving"},
 		{"so is a target that is deleted", []option{rollback(guard.RollbackDone, 5), moved, func(s *Snapshot) { s.Traffic.Lost = true }}, "RollbackAbandoned: stopped at 0, retry in 25s, fail; abandoned"},
 		{"and one that fails with no Ready pod", []option{rollback(guard.RollbackDone, 5), moved, func(s *Snapshot) { s.Traffic.TargetFailsSince = ago(10) }}, "RollbackAbandoned: stopped at 0, retry in 25s, fail; abandoned"},
 		{"but not for a hiccup", []option{rollback(guard.RollbackDone, 5), moved, func(s *Snapshot) { s.Traffic.TargetFailsSince = ago(9) }}, "stopped at 0, fail; done"},
