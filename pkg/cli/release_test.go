@@ -138,6 +138,21 @@ func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
 	}
 }
 
+func TestForceGivesUpOnMarksThatKeepComingBack(t *testing.T) {
+	w := newWorld(t)
+	w.stopController()
+	o := w.revision("app-1", reported(corev1.ConditionTrue, "", ""))
+	patches := 0
+	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
+		patches++
+		return true, o.Revision, nil
+	})
+	w.run("release", "app-1", "--force").fails("something keeps putting the guard's marks back")
+	if patches != 8 {
+		t.Errorf("It patched %d times, want 8", patches)
+	}
+}
+
 func TestForceLeavesARunningControllerItsCondition(t *testing.T) {
 	w := newWorld(t)
 	o := w.revision("app-1", held(guard.StateCapped))

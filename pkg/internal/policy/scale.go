@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// ServingPatience bounds the wait for a Serving that is down, or for a revision that stays unreachable,
+// servingPatience bounds the wait for a Serving that is down, or for a revision that stays unreachable,
 // as one with no traffic does.
-const ServingPatience = 10 * time.Second
+const servingPatience = 10 * time.Second
 
 // Scale says who sets the revision's.
 type Scale uint8
@@ -82,12 +82,12 @@ func reachableBy(s Snapshot, d *Decision, now time.Time) time.Time {
 	case !s.Unreachable && !s.Behind, s.Traffic.Bypassed, s.Reserve && !s.Newest:
 		return time.Time{}
 	case d.Step.Taken():
-		return now.Add(ServingPatience)
+		return now.Add(servingPatience)
 	case len(s.Pods.Failures) > 0:
 		// It has failed anew, so Serving may be right to mark it.
 		return time.Time{}
 	default:
-		return s.AccountedUntil().Add(ServingPatience)
+		return s.AccountedUntil().Add(servingPatience)
 	}
 }
 

@@ -23,12 +23,22 @@ import (
 const (
 	// settleTime is how long Serving gets to write back a stale copy of what was removed.
 	settleTime = time.Second
-	// maxRounds leaves some over when a release has waited for Serving as long as it may.
-	maxRounds = int(policy.ServingPatience/settleTime) + 8
+	// maxErasures ends a fight with whatever puts the marks back. Each may start a small storm.
+	maxErasures = 8
 	// maxSwept keeps a backlog of dead pods from delaying a release.
 	maxSwept = 500
 
 	checkWebhook = "check that the API server and Knative's webhook are up, and run this again"
+)
+
+// progress is what one round did for a revision.
+type progress uint8
+
+const (
+	foundNothing progress = iota
+	// waitedForServing is part of a release that an earlier round began. The rules bound how long.
+	waitedForServing
+	erased
 )
 
 // Marked reports whether anything of the guard's is on a revision, but for its history.
@@ -42,22 +52,26 @@ func (c *Client) Marked(o hold.Objects) bool {
 // Knative has given up on is tried again only if the user has named it.
 func (c *Client) Force(ctx context.Context, objects []hold.Objects, options ReleaseOptions) []Outcome {
 	outcomes := make([]Outcome, len(objects))
-	unsettled := make([]bool, len(objects))
+	unsettled, erasures := make([]bool, len(objects)), make([]int, len(objects))
 	for i, o := range objects {
 		outcomes[i], unsettled[i] = c.outcomeFor(o), true
 		outcomes[i].Result = NotHeld
 	}
 	controller, _ := c.Controller(ctx)
-	for round, unfinished := 1, c.Marked; ; round++ {
+	for unfinished := c.Marked; ; {
 		inParallel(len(objects), func(i int) {
 			if !unsettled[i] {
 				return
 			}
-			wrote, err := c.handBack(ctx, objects[i], unfinished, options)
-			switch unsettled[i] = wrote && err == nil && round < maxRounds; {
+			made, err := c.handBack(ctx, objects[i], unfinished, options)
+			if made == erased {
+				erasures[i]++
+			}
+			wrote := made != foundNothing
+			switch unsettled[i] = wrote && err == nil && erasures[i] < maxErasures; {
 			case err != nil:
 				outcomes[i].fail(err)
-			case wrote && round == maxRounds:
+			case erasures[i] == maxErasures:
 				outcomes[i].fail(errors.New("something keeps putting the guard's marks back: its controller, or a held class in the service's template"))
 			case wrote && (outcomes[i].Was != ""):
 				outcomes[i].Result = Released
@@ -77,7 +91,7 @@ func (c *Client) Force(ctx context.Context, objects []hold.Objects, options Rele
 }
 
 // handBack tries until its writes rest on objects that were current.
-func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, options ReleaseOptions) (wrote bool, err error) {
+func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(hold.Objects) bool, options ReleaseOptions) (made progress, err error) {
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
 	var setback error
@@ -90,11 +104,14 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 		if !unfinished(o) && !slices.ContainsFunc(pods, func(p diagnosis.Pod) bool { return p.Gated() && !p.Deleting }) {
 			return true, nil
 		}
-		if wrote = true; options.DryRun {
+		if options.DryRun {
+			made = erased
 			return true, nil
 		}
+		attempt, err := c.erase(ctx, &o, pods, options.Named)
+		made = max(made, attempt)
 		// A hold's writes have a short deadline of their own, which a busy cluster can miss.
-		if err = c.erase(ctx, &o, pods, options.Named); errors.Is(err, hold.ErrStale) || errors.Is(err, context.DeadlineExceeded) {
+		if errors.Is(err, hold.ErrStale) || errors.Is(err, context.DeadlineExceeded) {
 			setback = err
 			return false, nil
 		}
@@ -102,15 +119,15 @@ func (c *Client) handBack(ctx context.Context, o hold.Objects, unfinished func(h
 	})
 	switch {
 	case apierrs.IsInternalError(err):
-		return wrote, fmt.Errorf("%w; %s", err, checkWebhook)
+		return made, fmt.Errorf("%w; %s", err, checkWebhook)
 	case err != nil && ctx.Err() != nil && setback != nil:
-		return wrote, fmt.Errorf("gave up after %s: %v; %s", options.Timeout, setback, checkWebhook) //nolint:errorlint // A NotFound within is not the Revision's.
+		return made, fmt.Errorf("gave up after %s: %v; %s", options.Timeout, setback, checkWebhook) //nolint:errorlint // A NotFound within is not the Revision's.
 	}
-	return wrote, err
+	return made, err
 }
 
 // erase makes the writes of a controller in the mode disabled that is asked for a release.
-func (c *Client) erase(ctx context.Context, o *hold.Objects, pods []diagnosis.Pod, named bool) error {
+func (c *Client) erase(ctx context.Context, o *hold.Objects, pods []diagnosis.Pod, named bool) (progress, error) {
 	now := c.Now()
 	s := diagnosis.WithPods(o.Snapshot(config.Defaults(), now), pods, now)
 	givenUp := !s.GivenUpAt.IsZero() || s.Stored.Hold != nil && !s.Stored.Hold.GivenUpAt.IsZero()
@@ -119,21 +136,25 @@ func (c *Client) erase(ctx context.Context, o *hold.Objects, pods []diagnosis.Po
 	decision := policy.Decide(s, now)
 	told := report.New(s, decision, nil, now)
 	told.Wait, told.Health = false, nil
+	made := erased
+	if decision.Scale == policy.KeepScale && !decision.Step.Taken() {
+		made = waitedForServing
+	}
 
 	// With no such resource there is nothing to keep a history in.
 	if err := c.Publish(ctx, o, told); err != nil && (o.Health != nil || !apierrs.IsNotFound(err) && !apierrs.IsForbidden(err)) {
-		return err
+		return made, err
 	}
 	if err := c.letGo(ctx, o.Revision.Namespace, decision.Pods); err != nil {
-		return err
+		return made, err
 	}
 	if err := c.Apply(ctx, o, hold.NewPlan(s, decision, told, func() []ledger.DeadPod { return c.deadPods(o, pods) })); err != nil {
-		return err
+		return made, err
 	}
 	if o.BadRelease() {
-		return c.WithdrawRelease(ctx, o)
+		return made, c.WithdrawRelease(ctx, o)
 	}
-	return nil
+	return made, nil
 }
 
 func (c *Client) deadPods(o *hold.Objects, pods []diagnosis.Pod) []ledger.DeadPod {
