@@ -18,6 +18,8 @@ import (
 // The guard first reads a pod's Events after 30 s, so all cases share that wait.
 func TestStuckPodsAreShownAndSlowOnesAreNot(t *testing.T) {
 	s := cluster.Parallel(t)
+	// With another node to go to, the pod with no sandbox would be moved after a minute.
+	s.Nodes[1].Cordon()
 	submit := func(name string, fault rig.Fault, options ...rig.Option) *rig.Revision {
 		s.Service(name).Play(fault)
 		return s.Service(name).Submit(options...)

@@ -72,7 +72,9 @@ func TestHistoryIsNotLost(t *testing.T) {
 			rev := stoppedForGood(s, "app", rig.MinScale(1), rig.Setting("keep-failed-pods", "0"))
 			s.Eventually("all pods are pruned", func() bool { return len(rev.Pods()) == 0 })
 			rev.WaitSettled()
-			before := waitStoredFailures(t, s, rev, 3)
+			// The stop may have deleted the last pod before it failed.
+			past := rev.History()
+			before := waitStoredFailures(t, s, rev, max(3, past.PodsMade-len(past.LivePodsDeleted)))
 			s.Heal()
 			c.happen(t, s, rev)
 			if got := historyOf(t, s, rev); got.Failures != before || got.State != c.state || got.steps()["Stopped"] != 1 {

@@ -133,7 +133,7 @@ func TestCoreReleaseRestoresEverything(t *testing.T) {
 			waitRecovered(rev)
 			rev.MustServe()
 			rev.WaitEvent("Released")
-			rev.WaitReplicas(0)
+			s.Eventually("its last pod has gone", func() bool { return rev.Replicas() == 0 && len(rev.Pods()) == len(rev.DeadPods()) })
 			rev.MustServe()
 
 			// The twin was never held, so it has the annotations that this one had.
@@ -222,6 +222,9 @@ func TestTwentyReleasesStrandNone(t *testing.T) {
 	}
 }
 
+// waitForServing is how long a release waits for a Serving that is down.
+const waitForServing = 10 * time.Second
+
 // A Serving that lags would call the revision unreachable, and the autoscaler would then ignore its min-scale.
 func TestAReleaseWaitsForServingButNotForEver(t *testing.T) {
 	s := cluster.Serial(t)
@@ -238,12 +241,18 @@ func TestAReleaseWaitsForServingButNotForEver(t *testing.T) {
 	// Serving has not even seen this stop.
 	stop(late)
 
-	for _, rev := range []*rig.Revision{early, late} {
-		rev.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
-		rev.WaitReplicas(1)
-		s.Stays(reactionTime, "the autoscaler of "+rev.Name+" is kept away", func() bool { return classHeld(rev) })
-	}
-	s.Eventually("they are handed back all the same", func() bool { return !classHeld(early) && !classHeld(late) })
+	asked := time.Now()
+	early.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
+	late.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
+	s.Eventually("both are handed back", func() bool {
+		earlyHeld, lateHeld := classHeld(early), classHeld(late)
+		if waited := time.Since(asked); waited < waitForServing && (!earlyHeld || !lateHeld) {
+			t.Fatalf("After %v, early is held: %t, and late: %t", waited, earlyHeld, lateHeld)
+		}
+		return !earlyHeld && !lateHeld
+	})
+	early.WaitReplicas(1)
+	late.WaitReplicas(1)
 	s.Start(rig.Controller)
 	early.WaitReady()
 	late.WaitReady()
@@ -260,9 +269,10 @@ func TestAForcedReleaseOutlastsTheWaitForServing(t *testing.T) {
 	s.Guard(0).Stop()
 	s.Stop(rig.Controller)
 
+	asked := time.Now()
 	plugin(t, s.Scenario, "release", rev.Name, "--force").prints("was stopped, and is released")
-	if classHeld(rev) {
-		t.Error("Its autoscaler is still kept away")
+	if waited := time.Since(asked); waited < waitForServing || classHeld(rev) {
+		t.Errorf("After %v, its autoscaler is kept away: %t", waited, classHeld(rev))
 	}
 	s.Start(rig.Controller)
 	rev.WaitReady()
@@ -323,7 +333,7 @@ func TestCoreTrafficMovesOffAStoppedRevision(t *testing.T) {
 	service.Update(rig.Traffic(rig.Share{Revision: first, Percent: 100}, rig.Share{Revision: second, Percent: 0}))
 	service.WaitTraffic(first, 100)
 	// It was on its way to zero, and a request may still reach the pod that is leaving.
-	s.Eventually("the first revision serves", func() bool { _, err := first.Request(rig.Patience); return err == nil })
+	s.Eventually("the first revision serves", func() bool { _, err := first.Request(rig.Patience / 4); return err == nil })
 	waitFailing(s, second, "OutOfCPU", "Scaled to zero")
 	second.StaysAtZero(2 * time.Second)
 

@@ -39,6 +39,7 @@ func TestKServesOwnRollbackIsNotBlocked(t *testing.T) {
 			owner.plugin("history", name).prints(newer.Name, "OutOfCPU")
 		} else {
 			// Nothing would end a storm here, so the pod just does not come back.
+			newer.WaitActive()
 			newer.Play(rig.Unadmitted())
 			s.Kubectl("delete", "pod", newer.WaitReadyPods(1)[0].Name, "--wait=false")
 		}

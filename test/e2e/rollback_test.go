@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -37,7 +38,8 @@ func newRelease(t *testing.T, s *rig.Scenario, name string, options ...rig.Optio
 	r := release{t: t, s: s, service: s.Service(name)}
 	options = append([]rig.Option{rig.Setting("rollback-window", "10m"), rig.Setting("max-restarts", "2")}, options...)
 	r.older = established(r.service, 1, options...)
-	r.newer = established(r.service, 1)
+	// Serving calls it unreachable when its pod fails, and only a long window keeps it from going to zero then.
+	r.newer = established(r.service, 1, rig.Annotation(autoscaling.WindowAnnotationKey, "1h"))
 	r.service.WaitTraffic(r.newer, 100)
 	r.newer.WaitActive()
 	return r
@@ -220,8 +222,6 @@ func TestRollbackHappensOnce(t *testing.T) {
 	r := newRelease(t, s, "app")
 	r.older, r.newer = r.newer, established(r.service, 1)
 	r.service.WaitTraffic(r.newer, 100)
-	// Or the pod that is struck below may be one that is leaving.
-	r.older.WaitAtZero()
 	spoil(r.newer, crashLoop)
 	r.waitRolledBack()
 
@@ -302,6 +302,7 @@ func TestNoRollback(t *testing.T) {
 			waitRestarts(r.s, r.newer, 3)
 		}},
 		"to a revision that fails too": {before: func(r *release) {
+			r.older.WaitAtZero()
 			r.route(latest(100), named(r.older, 0, "previous"))
 			r.older.WaitActive()
 			r.older.Strike(rig.Crash(1, rig.Exit{Code: 1}))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -92,7 +93,8 @@ func TestWaitWaitsThroughRetries(t *testing.T) {
 	service.Play(rig.OutOfCPU())
 	service.Submit(rig.MinScale(1))
 	g := startGate(t, s, "app", "--stable", "3s")
-	g.says("Retry 2 at")
+	laterRetry := regexp.MustCompile(`Retry ([2-9]|\d\d) at`)
+	s.Eventually("wait tells of a retry after the first", func() bool { return laterRetry.MatchString(g.stderr.String()) })
 	service.Heal()
 	g.exits(0, "app-00001", "is stable")
 }
