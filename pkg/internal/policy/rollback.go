@@ -103,7 +103,7 @@ func followRollback(s Snapshot, d *Decision, now time.Time) {
 	rollback := *record.Rollback
 	if rollback.State == guard.RollbackMoving && s.Traffic.Latest && rollback.At.Before(s.LedSince) {
 		// Nobody tried while there was no leader, so the move begins again.
-		rollback.At = s.LedSince.UTC()
+		rollback.At = now.UTC()
 	}
 	began, deadline := rollback.At.Add(moveInterval), rollback.At.Add(moveTimeout)
 	targetFails, undoAt := !s.Traffic.TargetFailsSince.IsZero(), s.Traffic.TargetFailsSince.Add(targetPatience)
