@@ -73,6 +73,9 @@ func TestRulesOfRevisionsThatCannotStart(t *testing.T) {
 		{name: "the class is not kept for long", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
 			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(11)}
 		}}},
+		{name: "even if another clock dated the release", want: "hand back at 1, lift", options: []option{askRelease, func(s *Snapshot) {
+			s.ClassHeld, s.Unreachable, s.ReleaseSeen, s.Stored.ClearedAt = true, true, true, &metav1.MicroTime{Time: ago(-3600)}
+		}}},
 		{name: "a weaker mode leaves it at zero, as Knative did", options: []option{stoppedAfterDeadline, dryRun}, want: "stopped at 0, scale to zero false, hand back at 0, lift"},
 		{name: "and drops the record once the class is back", want: "Released: hand back at 0, lift",
 			options: []option{stoppedAfterDeadline, dryRun, func(s *Snapshot) { s.ClassHeld = false }}},

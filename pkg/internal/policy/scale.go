@@ -86,6 +86,9 @@ func reachableBy(s Snapshot, d *Decision, now time.Time) time.Time {
 	case len(s.Pods.Failures) > 0:
 		// It has failed anew, so Serving may be right to mark it.
 		return time.Time{}
+	case s.AccountedUntil().After(now.Add(servingPatience)):
+		// A clock that is far ahead of this one dated the release.
+		return time.Time{}
 	default:
 		return s.AccountedUntil().Add(servingPatience)
 	}
