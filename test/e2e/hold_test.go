@@ -244,6 +244,11 @@ func TestAReleaseWaitsForServingButNotForEver(t *testing.T) {
 	asked := time.Now()
 	early.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
 	late.Annotate(guard.ReleaseAnnotation, guard.ReleaseNow)
+	early.WaitReplicas(1)
+	late.WaitReplicas(1)
+	if !classHeld(early) || !classHeld(late) {
+		t.Fatal("A revision got no pod while it waited")
+	}
 	s.Eventually("both are handed back", func() bool {
 		earlyHeld, lateHeld := classHeld(early), classHeld(late)
 		if waited := time.Since(asked); waited < waitForServing && (!earlyHeld || !lateHeld) {
@@ -251,8 +256,6 @@ func TestAReleaseWaitsForServingButNotForEver(t *testing.T) {
 		}
 		return !earlyHeld && !lateHeld
 	})
-	early.WaitReplicas(1)
-	late.WaitReplicas(1)
 	s.Start(rig.Controller)
 	early.WaitReady()
 	late.WaitReady()
