@@ -167,7 +167,7 @@ func (w *statusWatch) look(ctx context.Context, changed bool, lost error) (again
 			w.podsWatched = true
 			return time.Time{}, cluster.ErrSeenEnough
 		default:
-			status, w.readAt, w.restUntil, w.stale = fresh, now, now.Add((1+restFactor)*min(w.now().Sub(now), maxRead)), false
+			status, w.readAt, w.restUntil, w.stale = fresh.Following(status), now, now.Add((1+restFactor)*min(w.now().Sub(now), maxRead)), false
 		}
 	}
 	if lost != nil {
@@ -213,10 +213,10 @@ func (w *statusWatch) printChanges(status view.Status, lost error) error {
 		w.warnSoFar()
 	}
 	switch changes := (view.StatusChanges{Before: w.shown, After: status, Selected: w.labels != nil}); {
-	case changes.None():
-		return nil
-	case w.output.forPeople():
+	case w.output.forPeople() && !changes.None():
 		return w.output.print(changes)
+	case !changes.SameReport():
+		return w.output.stream(status)
 	}
-	return w.output.stream(status)
+	return nil
 }

@@ -68,6 +68,27 @@ func TestStatusWatchPrintsALineForEachChange(t *testing.T) {
 	want("demo/app-1 is deleted")
 }
 
+// Kubernetes deletes a Service's Revisions and RevisionHealths in any order.
+func TestStatusWatchTellsOfADeletionAfterTheVerdictHasGone(t *testing.T) {
+	w := newWorld(t)
+	w.revision("app-1", publishes(failingOn("node-7")))
+	w.revision("other-1")
+	next := w.watchStatus()
+	want := func(text string) {
+		t.Helper()
+		if line := next(); !strings.Contains(line, text) {
+			t.Fatalf("Got %q, want %q in it", line, text)
+		}
+	}
+	want("demo/app-1 is failing")
+	w.must(w.healths.Resource(v1alpha1.Resource).Namespace(ns).Delete(t.Context(), "app-1", metav1.DeleteOptions{}))
+	want("demo/app-1 is no longer failing or held")
+	for _, name := range []string{"other-1", "app-1"} {
+		w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), name, metav1.DeleteOptions{}))
+	}
+	want("demo/app-1 is deleted")
+}
+
 func TestStatusWatchPrintsEachReportOnOneLineOfJSON(t *testing.T) {
 	w := newWorld(t)
 	o := w.revision("app-1")

@@ -254,6 +254,11 @@ func TestStatusTellsAStormFromARestartInADryRun(t *testing.T) {
 	watch := s.Command(t.Context(), pluginTool, "status", "--watch", "-n", s.Namespace)
 	watch.Stdout = &changes
 	s.Must(watch.Start())
+	defer func() {
+		if t.Failed() {
+			t.Logf("The watch printed:\n%s", changes.String())
+		}
+	}()
 	s.Eventually("the watch has begun", func() bool { return strings.Contains(changes.String(), "Nothing is failing") })
 
 	restarted.Strike(rig.Crash(1, rig.Exit{Code: 1}))
@@ -288,7 +293,7 @@ func TestStatusTellsAStormFromARestartInADryRun(t *testing.T) {
 	s.Eventually("the watch tells of that", func() bool { return strings.Contains(changes.String(), storm.Name+" is deleted") })
 	s.Must(watch.Process.Signal(os.Interrupt))
 	if err := watch.Wait(); err != nil || strings.Contains(changes.String(), "\x1b") {
-		t.Errorf("An interrupt gives %v, after:\n%s", err, changes.String())
+		t.Errorf("An interrupt gives %v, or the output has escape codes", err)
 	}
 }
 

@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +30,8 @@ type Status struct {
 	Namespace string `json:"-"`
 	Unjudged  bool   `json:"-"`
 	existing  []*servingv1.Revision
+	// unlisted has the existing revisions that a watch listed earlier.
+	unlisted []RevisionStatus
 }
 
 // RevisionStatus is how a revision stands now.
@@ -146,70 +147,3 @@ func (s RevisionStatus) would(now time.Time) string {
 }
 
 func verb(action v1alpha1.Action) string { return strings.ReplaceAll(string(action), "-", " ") }
-
-// StatusChanges is what a watch has found. Before is nil at its start.
-type StatusChanges struct {
-	Before *Status
-	After  Status
-	// Selected is true with -l, where a revision that loses a label looks like one that is deleted.
-	Selected bool
-}
-
-// None reports whether there is nothing to print.
-func (c StatusChanges) None() bool {
-	b, a := c.Before, c.After
-	return b != nil && b.Controller == a.Controller && b.Webhook == a.Webhook && slices.EqualFunc(b.Items, a.Items, RevisionStatus.same)
-}
-
-// same passes over the rate, which changes with the clock, and what no line shows.
-func (s RevisionStatus) same(other RevisionStatus) bool {
-	s.FailuresPerMinute, s.bypassed, s.fix = other.FailuresPerMinute, other.bypassed, other.fix
-	return reflect.DeepEqual(s, other)
-}
-
-// Draw adds one dated line for each revision that has changed.
-func (c StatusChanges) Draw(page *screen.Page) {
-	if c.Before == nil && len(c.After.Items) == 0 {
-		c.After.Draw(page)
-	}
-	line := func(s RevisionStatus, news string) {
-		page.Linef("%s %s/%s %s", page.Now.UTC().Format(time.RFC3339), s.Namespace, s.Name, news)
-	}
-	before := ptr.Deref(c.Before, Status{}).Items
-	for _, s := range c.After.Items {
-		if !slices.ContainsFunc(before, s.same) {
-			line(s, s.sentence(page.Now))
-		}
-	}
-	for _, old := range before {
-		if slices.ContainsFunc(c.After.Items, func(s RevisionStatus) bool { return s.Namespace == old.Namespace && s.Name == old.Name }) {
-			continue
-		}
-		exists := slices.ContainsFunc(c.After.existing, func(rev *servingv1.Revision) bool { return rev.Namespace == old.Namespace && rev.Name == old.Name })
-		switch {
-		case exists && old.State == guard.StateHealthy:
-			line(old, "is no longer the newest")
-		case exists:
-			line(old, "is no longer failing or held")
-		case c.Selected:
-			line(old, "is deleted, or no longer has the labels")
-		default:
-			line(old, "is deleted")
-		}
-	}
-}
-
-func (s RevisionStatus) sentence(now time.Time) string {
-	text := "is " + string(s.State)
-	if s.Cause != "" {
-		text += ": " + string(s.Cause)
-	}
-	text += fmt.Sprintf(", %s, %s, %s Ready", Count(s.Failures, "failure"), Rate(s.FailuresPerMinute), s.ready())
-	if s.held {
-		text += "; next retry " + s.nextRetry(now)
-	}
-	if len(s.Would) > 0 {
-		text += "; dry run, would " + s.would(now)
-	}
-	return text
-}
