@@ -88,13 +88,11 @@ func TestAnInferenceServiceStandsForEachOfItsComponents(t *testing.T) {
 func TestStatusWatchOutlastsAnInferenceService(t *testing.T) {
 	w := newWorld(t)
 	w.component("back", "predictor", stoppedForGood)
-	next := w.watchStatus("isvc/model")
-	next()
+	out := w.watchStatus("isvc/model")
+	out.next()
 	w.must(w.serving.ServingV1().Services(ns).Delete(t.Context(), "back", metav1.DeleteOptions{}))
 	w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), "back-1", metav1.DeleteOptions{}))
-	if line := next(); !strings.HasSuffix(line, "demo/back-1 is deleted") {
-		t.Errorf("It goes on with %q", line)
-	}
+	out.nextEndsIn("demo/back-1 is deleted")
 }
 
 func TestWaitJudgesNoRevisionBeforeKServeHasActed(t *testing.T) {

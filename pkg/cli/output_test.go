@@ -168,37 +168,33 @@ func TestStatusListsWhatIsNamedThoughItIsHealthy(t *testing.T) {
 
 func TestStatusWatchOutlastsWhatIsNamed(t *testing.T) {
 	w := twoTeams(t)
-	next := w.watchStatus("model")
-	if line := next(); !strings.Contains(line, "demo/model-1 is failing") {
+	out := w.watchStatus("model")
+	if line := out.next(); !strings.Contains(line, "demo/model-1 is failing") {
 		t.Errorf("It begins with %q", line)
 	}
 	w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), "model-1", metav1.DeleteOptions{}))
-	if line := next(); !strings.HasSuffix(line, "demo/model-1 is deleted") {
-		t.Errorf("It goes on with %q", line)
-	}
+	out.nextEndsIn("demo/model-1 is deleted")
 }
 
 func TestStatusWatchSaysWhyARevisionHasLeftTheList(t *testing.T) {
 	w := twoTeams(t)
-	next := w.watchStatus("-l", "team=lab")
-	next()
+	out := w.watchStatus("-l", "team=lab")
+	out.next()
 	rev, err := w.serving.ServingV1().Revisions(ns).Get(t.Context(), "model-1", metav1.GetOptions{})
 	w.must(err)
 	rev.Labels["team"] = "shop"
 	_, err = w.serving.ServingV1().Revisions(ns).Update(t.Context(), rev, metav1.UpdateOptions{})
 	w.must(err)
-	if line := next(); !strings.HasSuffix(line, "demo/model-1 is deleted, or no longer has the labels") {
-		t.Errorf("After a change of labels it prints %q", line)
-	}
+	out.nextEndsIn("demo/model-1 is deleted, or no longer has the labels")
 }
 
 func TestStatusWatchClaimsNoRecoveryAfterADeploy(t *testing.T) {
 	w := newWorld(t)
 	w.revision("cart-1", readyWith(1))
-	next := w.watchStatus("cart")
-	next()
+	out := w.watchStatus("cart")
+	out.next()
 	w.revision("cart-2", readyWith(1))
-	if lines := next() + "\n" + next(); !strings.HasSuffix(lines, "demo/cart-1 is no longer the newest") {
+	if lines := out.next() + "\n" + out.next(); !strings.HasSuffix(lines, "demo/cart-1 is no longer the newest") {
 		t.Errorf("It prints %q", lines)
 	}
 }

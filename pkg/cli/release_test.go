@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"testing"
 
@@ -123,32 +124,30 @@ func TestForceLeavesNothingOfTheGuards(t *testing.T) {
 	w.run("release", "--all", "--force").ok("nothing to release")
 }
 
-func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
-	w := newWorld(t)
+// markComesBack makes app-1, with no controller and a condition that outlasts so many patches.
+func (w *world) markComesBack(times int) {
 	w.stopController()
 	o := w.revision("app-1", reported(corev1.ConditionTrue, "", ""))
-	patches := 0
 	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
-		patches++
-		return patches == 1, o.Revision, nil
+		times--
+		return times >= 0, o.Revision, nil
 	})
+}
+
+func TestForceOutlastsAStaleWriteOfServings(t *testing.T) {
+	w := newWorld(t)
+	w.markComesBack(1)
 	w.run("release", "app-1", "--force").ok("now has nothing of the guard's")
-	if patches != 2 {
+	if patches := w.requests("patch", "revisions"); patches != 2 {
 		t.Errorf("It patched %d times, want 2", patches)
 	}
 }
 
 func TestForceGivesUpOnMarksThatKeepComingBack(t *testing.T) {
 	w := newWorld(t)
-	w.stopController()
-	o := w.revision("app-1", reported(corev1.ConditionTrue, "", ""))
-	patches := 0
-	w.serving.PrependReactor("patch", "revisions", func(clienttesting.Action) (bool, runtime.Object, error) {
-		patches++
-		return true, o.Revision, nil
-	})
+	w.markComesBack(math.MaxInt)
 	w.run("release", "app-1", "--force").fails("something keeps putting the guard's marks back")
-	if patches != 8 {
+	if patches := w.requests("patch", "revisions"); patches != 8 {
 		t.Errorf("It patched %d times, want 8", patches)
 	}
 }

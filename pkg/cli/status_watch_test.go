@@ -22,8 +22,26 @@ import (
 	"revisionguard.dev/revision-guard/pkg/cli/internal/view"
 )
 
-// watchStatus runs status --watch until the test ends, and returns a function that gives its next line.
-func (w *world) watchStatus(args ...string) (next func() string) {
+// watchOutput is what a running watch prints.
+type watchOutput struct {
+	t     *testing.T
+	lines *bufio.Scanner
+}
+
+func (o watchOutput) next() string {
+	o.lines.Scan()
+	return o.lines.Text()
+}
+
+func (o watchOutput) nextEndsIn(text string) {
+	o.t.Helper()
+	if line := o.next(); !strings.HasSuffix(line, text) {
+		o.t.Fatalf("Got %q, want it to end in %q", line, text)
+	}
+}
+
+// watchStatus runs status --watch until the test ends.
+func (w *world) watchStatus(args ...string) watchOutput {
 	p := &env{connect: w.connect}
 	cmd := newRootCommand(p, append([]string{"kn-revision-guard", "status", "-w", "--kubeconfig", os.DevNull, "-n", ns}, args...))
 	reader, writer := io.Pipe()
@@ -39,33 +57,23 @@ func (w *world) watchStatus(args ...string) (next func() string) {
 		}
 		w.must(<-ended)
 	})
-	lines := bufio.NewScanner(reader)
-	return func() string {
-		lines.Scan()
-		return lines.Text()
-	}
+	return watchOutput{w.t, bufio.NewScanner(reader)}
 }
 
 func TestStatusWatchPrintsALineForEachChange(t *testing.T) {
 	w := newWorld(t)
 	w.stopController()
 	w.revision("app-1")
-	next := w.watchStatus()
-	want := func(text string) {
-		t.Helper()
-		if line := next(); !strings.HasSuffix(line, text) {
-			t.Fatalf("Got %q, want it to end in %q", line, text)
-		}
-	}
-	want("Nothing is failing, capped or stopped among 1 revision in namespace demo.")
+	out := w.watchStatus()
+	out.nextEndsIn("Nothing is failing, capped or stopped among 1 revision in namespace demo.")
 	pod := w.pod("app-1", 0, "node-1", crashed(1, time.Minute, ""))
-	want(now().Format(time.RFC3339) + " demo/app-1 is failing: CrashLoop, 1 failure, 0.25/min, 0/1 Ready")
+	out.nextEndsIn(now().Format(time.RFC3339) + " demo/app-1 is failing: CrashLoop, 1 failure, 0.25/min, 0/1 Ready")
 	w.must(w.kube.CoreV1().Pods(ns).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
-	want("demo/app-1 is no longer failing or held")
+	out.nextEndsIn("demo/app-1 is no longer failing or held")
 	w.pod("app-1", 0, "node-1", rejected)
-	want("OutOfCPU, 1 failure, 0.2/min, 0/1 Ready")
+	out.nextEndsIn("OutOfCPU, 1 failure, 0.2/min, 0/1 Ready")
 	w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), "app-1", metav1.DeleteOptions{}))
-	want("demo/app-1 is deleted")
+	out.nextEndsIn("demo/app-1 is deleted")
 }
 
 // Kubernetes deletes a Service's Revisions and RevisionHealths in any order.
@@ -73,32 +81,26 @@ func TestStatusWatchTellsOfADeletionAfterTheVerdictHasGone(t *testing.T) {
 	w := newWorld(t)
 	w.revision("app-1", publishes(failingOn("node-7")))
 	w.revision("other-1")
-	next := w.watchStatus()
-	want := func(text string) {
-		t.Helper()
-		if line := next(); !strings.Contains(line, text) {
-			t.Fatalf("Got %q, want %q in it", line, text)
-		}
-	}
-	want("demo/app-1 is failing")
+	out := w.watchStatus()
+	out.nextEndsIn("demo/app-1 is failing: OutOfCPU, 77 failures, 6.5/min, 0/1 Ready")
 	w.must(w.healths.Resource(v1alpha1.Resource).Namespace(ns).Delete(t.Context(), "app-1", metav1.DeleteOptions{}))
-	want("demo/app-1 is no longer failing or held")
+	out.nextEndsIn("demo/app-1 is no longer failing or held")
 	for _, name := range []string{"other-1", "app-1"} {
 		w.must(w.serving.ServingV1().Revisions(ns).Delete(t.Context(), name, metav1.DeleteOptions{}))
 	}
-	want("demo/app-1 is deleted")
+	out.nextEndsIn("demo/app-1 is deleted")
 }
 
 func TestStatusWatchPrintsEachReportOnOneLineOfJSON(t *testing.T) {
 	w := newWorld(t)
 	o := w.revision("app-1")
-	next := w.watchStatus("-o", "json")
-	if line := next(); line != `{"controller":"running","items":[]}` {
+	out := w.watchStatus("-o", "json")
+	if line := out.next(); line != `{"controller":"running","items":[]}` {
 		t.Errorf("It begins with %s", line)
 	}
 	w.store(o.Revision, v1alpha1.Status{RevisionUID: o.Revision.UID, Verdict: failingOn("node-7").Verdict})
 	var r view.Status
-	if w.must(json.Unmarshal([]byte(next()), &r)); len(r.Items) != 1 || r.Items[0].Cause != "OutOfCPU" {
+	if w.must(json.Unmarshal([]byte(out.next()), &r)); len(r.Items) != 1 || r.Items[0].Cause != "OutOfCPU" {
 		t.Errorf("It goes on with %+v", r)
 	}
 	if w.requests("watch", "pods")+w.requests("list", "pods") > 0 {

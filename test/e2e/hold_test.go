@@ -336,7 +336,7 @@ func TestCoreTrafficMovesOffAStoppedRevision(t *testing.T) {
 	service.Update(rig.Traffic(rig.Share{Revision: first, Percent: 100}, rig.Share{Revision: second, Percent: 0}))
 	service.WaitTraffic(first, 100)
 	// It was on its way to zero, and a request may still reach the pod that is leaving.
-	s.Eventually("the first revision serves", func() bool { _, err := first.Request(rig.Patience / 4); return err == nil })
+	first.WaitServing()
 	waitFailing(s, second, "OutOfCPU", "Scaled to zero")
 	second.StaysAtZero(2 * time.Second)
 

@@ -22,7 +22,7 @@ func TestRigEvictsAPodThatHasServed(t *testing.T) {
 	s := cluster.Parallel(t)
 	s.Play(rig.EvictAfterServing(served))
 	rev := established(s.Service("app"), 1, rig.Setting("mode", "disabled"), rig.Limit(corev1.ResourceEphemeralStorage, "2Mi"))
-	s.Eventually("a pod serves", func() bool { _, err := rev.Request(rig.Patience / 4); return err == nil })
+	rev.WaitServing()
 	s.Eventually("a pod is evicted", func() bool { return len(rev.DeadPods()) > 0 })
 	dead := rev.DeadPods()[0]
 	if lived := podCondition(dead, corev1.PodReady).LastTransitionTime.Sub(dead.Status.StartTime.Time); dead.Status.Reason != "Evicted" || lived < served {

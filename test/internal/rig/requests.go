@@ -54,6 +54,12 @@ func (r *Revision) MustServe() {
 	r.s.Must(err)
 }
 
+// WaitServing sends requests until one is answered, since a pod that is leaving may lose one.
+func (r *Revision) WaitServing() {
+	r.s.t.Helper()
+	r.s.Eventually(r.Name+" serves", func() bool { _, err := r.Request(Patience / 4); return err == nil })
+}
+
 func (r *Revision) request(timeout, hold time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(r.s.ctx, timeout)
 	defer cancel()
